@@ -1,0 +1,3 @@
+from stanprog.cli.main import main
+
+raise SystemExit(main())

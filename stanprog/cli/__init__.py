@@ -1,0 +1,1 @@
+"""Flags in, a library call, an exit status out."""

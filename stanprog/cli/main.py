@@ -1,0 +1,81 @@
+"""The `stanprog` command."""
+
+import argparse
+import signal
+import sys
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from stanprog import __version__
+from stanprog.cli.flags import Parser, add_flags
+from stanprog.cli.tools import TOOLS
+from stanprog.commands import COMMANDS, resolve
+from stanprog.errors import InputError, StanprogError
+
+INPUT_HELP = {"data": "File of visits.", "model": "A model.json, or the folder that holds it."}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 2 bad input, 3 written but not converged, 1 anything else."""
+    words = list(sys.argv[1:] if argv is None else argv)
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        arguments = vars(_parser(words[:1]).parse_args(words))
+        return arguments.pop("run")(arguments)
+    except (StanprogError, OSError) as error:
+        print(f"stanprog: {error}", file=sys.stderr)
+        return 2 if isinstance(error, InputError) else 1
+    except KeyboardInterrupt:
+        resolve("engine.fanout:stop_children")()
+        print("stanprog: interrupted. Run it again to resume from the cache.", file=sys.stderr)
+        return 1
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _parser(chosen: list[str]) -> argparse.ArgumentParser:
+    """Only the chosen command's options are loaded."""
+    parser = Parser(prog="stanprog", description="Measure how eye disease progresses.")
+    parser.add_argument("--version", action="version", version=f"stanprog {__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, command in COMMANDS.items():
+        sub = commands.add_parser(name, help=command.help, description=command.help)
+        if name in chosen:
+            _declare_analysis(sub, name)
+    for name, (help_text, declare, run) in TOOLS.items():
+        sub = commands.add_parser(name, help=help_text, description=help_text)
+        declare(sub)
+        sub.set_defaults(run=run)
+    return parser
+
+
+def _declare_analysis(parser: argparse.ArgumentParser, name: str) -> None:
+    command = COMMANDS[name]
+    for argument in command.inputs:
+        parser.add_argument(argument, help=INPUT_HELP[argument])
+    parser.add_argument(
+        "--out", default=f"stanprog-{name}", help="Folder for the results (default: %(default)s)."
+    )
+    parser.add_argument(
+        "--report",
+        action=argparse.BooleanOptionalAction,
+        default=command.report_by_default,
+        help="Write report.html.",
+    )
+    add_flags(parser, resolve(command.options))
+    parser.set_defaults(run=partial(_analyse, name))
+
+
+def _analyse(name: str, arguments: dict[str, Any]) -> int:
+    command = COMMANDS[name]
+    out, report = Path(arguments.pop("out")), arguments.pop("report")
+    inputs = [arguments.pop(argument) for argument in command.inputs]
+    resolve(command.options).given(arguments)  # A wrong option fails before the slow imports.
+    resolve("output:claim")(out, "rates" if name == "demo" else name)
+    result = resolve(command.function)(*inputs, **arguments)
+    result.save(out, report=report)
+    print(result)
+    print(f"Written to {out / 'report.html' if report else out}")
+    return 0 if result.converged else 3

@@ -1,0 +1,73 @@
+"""The one list of commands and public names. It imports no analysis until one is asked for."""
+
+from dataclasses import dataclass
+from importlib import import_module
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Command:
+    """`function`, `options` and `result` are "module:name" paths inside stanprog.
+
+    `inputs` names the function's positional arguments. The report is `report/<name>.py`.
+    """
+
+    help: str
+    function: str
+    options: str
+    inputs: tuple[str, ...] = ("data",)
+    result: str = "result:Result"
+    report_by_default: bool = True
+
+
+COMMANDS = {
+    "rates": Command(
+        "Each eye's rate of change, from a mixed model.",
+        "rates.fit:fit_rates",
+        "rates.options:RatesOptions",
+        result="rates.result:RatesFit",
+    ),
+    "demo": Command(
+        "Run 'rates' on a simulated nerve-fibre cohort.",
+        "rates.fit:demo",
+        "rates.options:DemoOptions",
+        inputs=(),
+    ),
+    "growth": Command(
+        "Atrophy growth, risk factors and age of onset.",
+        "growth.fit:fit_growth",
+        "growth.options:GrowthOptions",
+        result="growth.result:GrowthFit",
+    ),
+    "structure": Command(
+        "Visual-field trends, with the imaging trend as a prior.",
+        "structure.fit:fit_structure",
+        "structure.options:StructureOptions",
+    ),
+    "risk": Command(
+        "Risk trees for new atrophy or vision loss.",
+        "risk.fit:fit_risk",
+        "risk.options:RiskOptions",
+    ),
+}
+
+# Each takes (eyes, seed) and returns a DataFrame with a `simulated` column.
+SIMULATORS = {
+    "rnfl": "rates.simulate:simulate_rnfl",
+    "field": "rates.simulate:simulate_field",
+    "atrophy": "growth.simulate:simulate_atrophy",
+    "paired": "structure.simulate:simulate_paired",
+    "conversion": "risk.simulate:simulate_conversion",
+}
+
+PUBLIC = {
+    **{command.function.split(":")[1]: command.function for command in COMMANDS.values()},
+    "load": "result:load",
+    "simulate": "simulation:simulate",
+    "doctor": "engine.doctor:doctor",
+}
+
+
+def resolve(path: str) -> Any:
+    module, name = path.split(":")
+    return getattr(import_module(f"stanprog.{module}"), name)
