@@ -1,0 +1,56 @@
+"""Options for reading a file of visits, and the cohort rules."""
+
+import dataclasses
+from typing import Literal
+
+from stanprog.errors import InputError
+from stanprog.options import REQUIRED, Options, option
+
+PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 365.25 / 7, "days": 365.25}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class FileOptions(Options):
+    patient: str = option("patient", "Column of patient identifiers, always read as text.")
+    eye: str | None = option(
+        None, "Column of eye labels (default: 'eye'; without it, one eye per patient)."
+    )
+    time: str = option("years", "Column of visit times: dates or numbers.")
+    time_unit: Literal["years", "months", "weeks", "days"] | None = option(
+        None, "Unit of numeric times (default: years)."
+    )
+    date_format: str | None = option(None, "How dates are spelled, such as %d/%m/%Y.")
+    decimal: Literal["point", "comma"] | None = option(
+        None, "The decimal mark, when the file does not make it plain."
+    )
+    eye_codes: str | None = option(None, "What other eye labels mean, such as 'OD=1,OS=2'.")
+    missing: tuple[str, ...] = option((), "A code for a missing value, such as 999. Repeatable.")
+    sheet: str | None = option(None, "Excel sheet (default: the one that has the columns).")
+    baseline_file: str | None = option(
+        None, "A second file with one row per patient or eye, whose columns are joined on."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class CohortOptions(FileOptions):
+    """One measurement, and which of its rows count. By default every usable row does."""
+
+    outcome: str = option(REQUIRED, "Column of the measurement.")
+    min_visits: int | None = option(None, "Leave out eyes with fewer visits.", low=1)
+    min_follow_up: float | None = option(None, "Leave out eyes followed for fewer years.", low=0)
+    valid_range: tuple[float, ...] | None = option(
+        None, "Lowest and highest valid measurement; others are left out."
+    )
+    quality: tuple[str, ...] | None = option(
+        None, "A rule that a test must meet, such as 'signal>=7' or 'fp<=15%'. Repeatable."
+    )
+    min_baseline: float | None = option(None, "Leave out eyes whose first measurement is lower.")
+    stop_after: tuple[str, ...] = option(
+        (), "Column with the time of a surgery or diagnosis; later visits are left out. Repeatable."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        limits = self.valid_range
+        if limits is not None and (len(limits) != 2 or limits[0] >= limits[1]):
+            raise InputError(f"--valid-range must be a low and a higher number, not {limits}.")

@@ -1,0 +1,76 @@
+"""The cohort rules: which tests and eyes count."""
+
+import operator
+import re
+
+import numpy as np
+import pandas as pd
+
+from stanprog.errors import InputError
+from stanprog.visits import cells
+from stanprog.visits.options import CohortOptions
+from stanprog.visits.table import Visits
+from stanprog.visits.times import read_times
+
+_TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def apply_rules(visits: Visits, options: CohortOptions) -> Visits:
+    """Rules on single tests come first; those on whole eyes then judge what is left."""
+    return apply_eye_rules(apply_test_rules(visits, options), options)
+
+
+def apply_test_rules(visits: Visits, options: CohortOptions) -> Visits:
+    for rule in options.quality or ():
+        visits = apply_quality(visits, rule)
+    if options.valid_range:
+        low, high = options.valid_range
+        outcome = visits.sheet.numbers(options.outcome)
+        visits = visits.without_rows(
+            (outcome < low) | (outcome > high), f"'{options.outcome}' outside {low:g} to {high:g}"
+        )
+    for name in options.stop_after:
+        visits = _stop_after(visits, name)
+    return visits
+
+
+def apply_eye_rules(visits: Visits, options: CohortOptions) -> Visits:
+    if (least := options.min_baseline) is not None:
+        baseline = visits.numbers(options.outcome)[visits.table["visit"] == 0]
+        visits = visits.without_eyes(baseline < least, f"baseline below {least:g}")
+    if count := options.min_visits:
+        visits = visits.without_eyes(visits.eyes["visits"] < count, f"fewer than {count} visits")
+    if years := options.min_follow_up:
+        # Two calendar years can be 730 days, half a day short of 2 × 365.25.
+        short = visits.eyes["follow_up"] < years - visits.dated / 365.25
+        visits = visits.without_eyes(short, f"follow-up under {years:g} years")
+    return visits
+
+
+def apply_quality(visits: Visits, rule: str) -> Visits:
+    """Leave out tests that fail a rule such as 'signal>=7', or have no value to judge by."""
+    found = re.fullmatch(r"\s*(.+?)\s*(>=|<=|>|<)\s*(.+?)\s*", rule)
+    limit = cells.parse_numbers(pd.Series([found[3] if found else ""], dtype=str), ".")[0][0]
+    if not found or np.isnan(limit):
+        raise InputError(f"--quality must look like 'signal>=7' or 'fp<=15%', not '{rule}'.")
+    name, test, written = found.groups()
+    values = visits.sheet.numbers(name)
+    in_shares = visits.sheet.words(name)[1].str.contains("[%/]").any()
+    if in_shares and limit > 1 and "%" not in written:
+        raise InputError(f"'{name}' holds shares, so write the limit of '{rule}' as one, like 15%.")
+    if "%" in written and not in_shares and (values > 1).any():
+        raise InputError(f"'{name}' holds plain numbers above 1, so write '{rule}' without the %.")
+    visits = visits.without_rows(np.isnan(values), f"no '{name}' value")
+    return visits.without_rows(~_TESTS[test](values, limit), f"fails {name} {test} {written}")
+
+
+def _stop_after(visits: Visits, name: str) -> Visits:
+    """The eye's earliest event counts, on whichever of its rows it is written."""
+    event, dated = read_times(visits.sheet, name)
+    if dated != visits.dated and np.isfinite(event).any():
+        raise InputError(
+            f"'{name}' and '{visits.sheet.options.time}' must both be dates, or both be numbers "
+            "on one scale. Convert one of them."
+        )
+    first = pd.Series(event).groupby(visits.rows["eye_key"]).transform("min")
+    return visits.without_rows((visits.rows["time"] > first).to_numpy(), f"after '{name}'")

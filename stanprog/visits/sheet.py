@@ -1,0 +1,141 @@
+"""A table's columns by name, read as text, numbers or eyes, with errors that name the row."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Iterable
+
+import numpy as np
+import pandas as pd
+
+from stanprog.arrays import Flags, Floats, Ints
+from stanprog.errors import InputError, listing
+from stanprog.visits import cells
+from stanprog.visits.files import no_such_column, normal
+from stanprog.visits.options import FileOptions
+
+
+@dataclasses.dataclass(frozen=True)
+class Sheet:
+    """Every array it returns has one entry per row of `grid`."""
+
+    grid: pd.DataFrame
+    options: FileOptions
+
+    @property
+    def row_numbers(self) -> Ints:
+        return self.grid.index.to_numpy()
+
+    def rows(self, which: Flags | Ints) -> str:
+        numbers = pd.unique(self.row_numbers[which])
+        return f"row{'s' if len(numbers) > 1 else ''} {listing(numbers)}"
+
+    def has(self, name: str) -> bool:
+        return normal(name) in map(normal, self.grid.columns)
+
+    def column(self, name: str, remedy: str = "Check its name.") -> pd.Series:
+        """An exact name wins; otherwise letter case and stray spaces do not matter."""
+        names = list(self.grid.columns)
+        found = [i for i, n in enumerate(names) if n == name]
+        found = found or [i for i, n in enumerate(names) if normal(n) == normal(name)]
+        if not found:
+            raise no_such_column(name, names, remedy)
+        if len(found) > 1:
+            raise InputError(f"{len(found)} columns are called '{name}'. Rename all but one.")
+        return self.grid.iloc[:, found[0]]
+
+    def words(self, name: str, blanks: Iterable[str] | None = None) -> tuple[Ints, pd.Series]:
+        """Each row's position among the column's distinct words, which is -1 when it is empty."""
+        codes, values = pd.factorize(self.column(name))
+        if isinstance(values.dtype, pd.StringDtype):
+            words = pd.Series(values).str.strip()
+        else:
+            words = pd.Series([cells.as_text(value) for value in values], dtype=str)
+        if blanks is None:
+            blanks = cells.BLANKS | {code.strip().casefold() for code in self.options.missing}
+        merged, distinct = pd.factorize(words.mask(words.str.lower().isin(blanks)))
+        return np.append(merged, -1)[codes], pd.Series(distinct, dtype=str)
+
+    def text(self, name: str, blanks: Iterable[str] | None = None) -> np.ndarray:
+        """An empty cell is ''."""
+        codes, words = self.words(name, blanks)
+        return np.append(words.to_numpy(object), "")[codes]
+
+    def numbers(self, name: str) -> Floats:
+        """An empty cell is NaN, and text is an error."""
+        numbers, bad = self.try_numbers(name)
+        if bad.any():
+            found = listing((f"'{word[:30]}'" for word in pd.unique(self.text(name)[bad])), 3)
+            raise InputError(
+                f"'{name}' must hold numbers, but has {found} ({self.rows(bad)}). Correct it, or "
+                "declare a code for missing values with --missing."
+            )
+        return numbers
+
+    def try_numbers(self, name: str) -> tuple[Floats, Flags]:
+        """The numbers, and which cells hold something else."""
+        column = self.column(name)
+        if pd.api.types.is_numeric_dtype(column):
+            numbers = column.to_numpy(float, na_value=np.nan)
+            bad = np.isinf(numbers)
+        else:
+            codes, words = self.words(name)
+            parsed, refused = cells.parse_numbers(words, self._decimal_mark(name, words))
+            numbers, bad = np.append(parsed, np.nan)[codes], np.append(refused, False)[codes]
+        declared, _ = cells.parse_numbers(pd.Series(self.options.missing, dtype=str), ".")
+        return np.where(bad | np.isin(numbers, declared), np.nan, numbers), bad
+
+    def values(self, name: str, *, categorical: bool = False) -> pd.Series:
+        """Numbers where the column is numeric, and otherwise categories. Empty cells are NaN.
+
+        A column of mostly numbers is numeric, so that a slip of the keyboard is an
+        error and does not make every value a category.
+        """
+        if not categorical and not isinstance(self.column(name).dtype, pd.CategoricalDtype):
+            numbers, bad = self.try_numbers(name)
+            if bad.sum() <= np.isfinite(numbers).sum() and not self._is_boolean(name):
+                return pd.Series(self.numbers(name))
+        codes, words = self.words(name)
+        # Spellings that differ only in case are one category, under the commonest.
+        counts = np.bincount(codes[codes >= 0], minlength=len(words))
+        ranked = pd.DataFrame({"rarity": -counts, "word": words}).sort_values(["rarity", "word"])
+        usual = ranked.groupby(ranked["word"].str.lower())["word"].transform("first").sort_index()
+        return pd.Series(np.append(usual.to_numpy(object), np.nan)[codes], dtype=object)
+
+    def eyes(self, name: str) -> np.ndarray:
+        """'OD', 'OS', or '' where the label is blank or means both eyes."""
+        meanings = dict.fromkeys(cells.BOTH_EYES, "") | cells.eye_meanings(self.options.eye_codes)
+        codes, words = self.words(name)
+        sides = [meanings.get(cells.eye_key(word)) for word in words]
+        unknown = [i for i, side in enumerate(sides) if side is None]
+        if unknown:
+            found = listing(f"'{word[:30]}'" for word in words[unknown])
+            raise InputError(
+                f"'{name}' has the unknown eye label {found} "
+                f"({self.rows(np.isin(codes, unknown))}). Use OD and OS, R and L, or Right and "
+                "Left, or declare the codes, as in --eye-codes 'OD=1,OS=2'."
+            )
+        return np.array([*sides, ""], object)[codes]
+
+    def _is_boolean(self, name: str) -> bool:
+        return pd.api.types.is_bool_dtype(self.column(name))
+
+    def _decimal_mark(self, name: str, words: pd.Series) -> str:
+        if self.options.decimal:
+            return "," if self.options.decimal == "comma" else "."
+        if mark := cells.decimal_mark(words, self._uses_decimal_comma):
+            return mark
+        example = words[words.str.contains("[.,]")].iloc[0]
+        raise InputError(
+            f"In '{name}', {example} could have a decimal mark or a thousands separator. Say "
+            "which mark is the decimal one with --decimal point or --decimal comma."
+        )
+
+    @functools.cached_property
+    def _uses_decimal_comma(self) -> bool:
+        top = self.grid.iloc[:300, :200].to_numpy(object).ravel()
+        words = pd.Series(
+            [cell for cell in top if isinstance(cell, str) and "," in cell], dtype=str
+        )
+        return bool(words.str.strip().str.fullmatch(cells.DECIMAL_COMMA).any())
