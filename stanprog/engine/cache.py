@@ -1,0 +1,93 @@
+"""Results on disk, keyed on everything that determines them and nothing else."""
+
+import dataclasses
+import functools
+import hashlib
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.bundle import Bundle, pack, unpack, write_atomically
+from stanprog.engine.context import current
+from stanprog.errors import InputError
+
+PACKAGE = Path(__file__).parent.parent
+
+
+def cached(
+    kind: str, ingredients: Any, code: Sequence[str], compute: Callable[[], Bundle]
+) -> tuple[Bundle, bool]:
+    """`compute()`, or its stored result, and whether it was stored.
+
+    `ingredients` are arrays, tables, dataclasses and plain values, nested freely.
+    `code` lists the source that derives the result, as globs inside the package.
+    A damaged entry is computed again. A cache that cannot be written costs only time.
+    """
+    folder = current().cache
+    if folder is None:
+        return compute(), False
+    key = fingerprint([ingredients, [_source(pattern) for pattern in code], np.__version__])
+    path = folder / f"{kind}-{key}.zip"
+    try:
+        entry = unpack(path.read_bytes(), path)
+        if entry["key"] == key:
+            return entry["value"], True
+    except (OSError, InputError):
+        pass
+    value = compute()
+    try:
+        _create(folder)
+        write_atomically(path, pack({"key": key, "value": value}))
+    except OSError as error:
+        print(f"stanprog: not cached ({error}). Set STANPROG_CACHE.", file=sys.stderr)
+    return value, False
+
+
+def _create(folder: Path) -> None:
+    """Fits derive from patient data, so the folder is private and keeps itself out of git."""
+    folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+    if not any(folder.iterdir()):
+        (folder / ".gitignore").write_text("*\n")
+
+
+@functools.cache
+def _source(pattern: str) -> str:
+    paths = sorted(PACKAGE.glob(pattern))
+    if not paths:
+        raise FileNotFoundError(f"no source matches {pattern}")
+    return fingerprint([path.read_bytes() for path in paths])
+
+
+def fingerprint(value: Any) -> str:
+    """A digest of the content alone: equal values give equal digests in any process."""
+    digest = hashlib.sha256()
+    _feed(digest.update, value)
+    return digest.hexdigest()[:32]
+
+
+def _feed(update: Callable[[bytes], None], value: Any) -> None:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, pd.DataFrame):
+        _feed(update, [[name, column.to_numpy()] for name, column in value.items()])
+    elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+        update(f"array{value.shape}".encode())
+        update((value + 0.0).astype(np.float64).tobytes())
+    elif isinstance(value, np.ndarray):
+        update(repr(value.tolist()).encode())
+    elif dataclasses.is_dataclass(value):
+        _feed(update, {f.name: getattr(value, f.name) for f in dataclasses.fields(value)})
+    elif isinstance(value, Mapping):
+        _feed(update, sorted(value.items(), key=lambda item: str(item[0])))
+    elif isinstance(value, list | tuple):
+        update(f"list{len(value)}".encode())
+        for item in value:
+            _feed(update, item)
+    elif value is None or isinstance(value, str | bytes | int | float):
+        update(repr(value).encode() + b";")
+    else:
+        raise TypeError(f"cannot fingerprint a {type(value).__name__}")

@@ -1,0 +1,150 @@
+"""The four things asked of cmdstanpy. Each call has its own folder, so any may run at once."""
+
+import contextlib
+import functools
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stanprog.arrays import Floats
+from stanprog.engine.build import executable
+from stanprog.engine.target import Target
+from stanprog.errors import FitError
+
+if TYPE_CHECKING:
+    from cmdstanpy import CmdStanModel
+
+DIGITS = 17
+_POSED_CONFIG = {
+    "model_name": "points",
+    "method": {"value": "optimize", "optimize": {"algorithm": "none"}},
+    **{f"stan_{part}_version": "0" for part in ("major", "minor", "patch")},
+}
+
+
+class Call(NamedTuple):
+    model: "CmdStanModel"
+    data: Path
+    folder: Path
+
+
+@functools.cache
+def _model(path: Path) -> "CmdStanModel":
+    from cmdstanpy import CmdStanModel
+
+    # Its warnings speak of steps that stanprog checks itself, and errors are raised anyway.
+    logging.getLogger("cmdstanpy").setLevel(logging.CRITICAL)
+    return CmdStanModel(exe_file=path)
+
+
+@contextlib.contextmanager
+def _call(target: Target, use_prior: bool) -> Iterator[Call]:
+    path = executable(target.program)
+    with tempfile.TemporaryDirectory(prefix="stanprog-") as name:
+        data = Path(name, "data.json")
+        data.write_text(f'{{"use_prior": {int(use_prior)}, {target.data_json[1:]}')
+        try:
+            yield Call(_model(path), data, Path(name))
+        except (RuntimeError, ValueError) as error:
+            raise FitError(
+                f"Stan stopped while running {target.program.name}. If it was killed, run the "
+                f"command again; otherwise run 'stanprog doctor'. It said: {str(error)[:1000]}"
+            ) from error
+
+
+def _values(target: Target, point: Floats) -> dict[str, Any]:
+    return {name: value.tolist() for name, value in target.named(point).items()}
+
+
+def _write_points(target: Target, points: Floats, folder: Path) -> Path:
+    path = folder / "points.csv"
+    np.savetxt(path, points, "%.17g", ",", header=",".join(target.columns), comments="")
+    return path
+
+
+def optimise(target: Target, start: Floats, use_prior: bool, tolerance: float) -> Floats:
+    """The best point that L-BFGS reaches. With the prior, it is the mode on the unbounded scale."""
+    with _call(target, use_prior) as call:
+        fit = call.model.optimize(
+            call.data,
+            inits=_values(target, start),
+            jacobian=use_prior,
+            seed=1,
+            algorithm="lbfgs",
+            history_size=50,
+            tol_obj=tolerance,
+            tol_rel_grad=1,
+            iter=1000,
+            require_converged=False,
+            output_dir=call.folder,
+            sig_figs=DIGITS,
+        )
+        return _select(target, fit.column_names, fit.optimized_params_np)
+
+
+def _select(target: Target, names: tuple[str, ...], values: Floats) -> Floats:
+    dotted = [name.replace("[", ".").removesuffix("]") for name in names]
+    return values[..., [dotted.index(column) for column in target.columns]]
+
+
+def gradients(target: Target, use_prior: bool, points: Floats) -> Floats:
+    """For each point: the objective of `optimise`, then its gradient on the unbounded scale."""
+    with _call(target, use_prior) as call:
+        path = _write_points(target, points, call.folder)
+        return call.model.log_prob(path, call.data, jacobian=use_prior, sig_figs=DIGITS).to_numpy()
+
+
+def log_densities(target: Target, use_prior: bool, points: Floats) -> Floats:
+    """`log_density` at each point, from generated quantities, which need no gradients."""
+    from cmdstanpy import CmdStanMLE
+
+    with _call(target, use_prior) as call:
+        # cmdstanpy evaluates only the rows of an earlier fit, so the points pose as one.
+        config = call.folder / "points.json"
+        config.write_text(json.dumps(_POSED_CONFIG))
+        posed = CmdStanMLE.from_files(_write_points(target, points, call.folder), config)
+        found = call.model.generate_quantities(
+            call.data, posed, seed=1, gq_output_dir=call.folder, sig_figs=DIGITS, refresh=10**9
+        )
+        table = pd.read_csv(found.csv_files[0], comment="#", dtype=float)
+        values = table["log_density"].to_numpy()
+        if len(values) != len(points):
+            raise RuntimeError(f"{len(values)} of {len(points)} points were evaluated")
+        return values
+
+
+def nuts_chain(
+    target: Target,
+    start: Floats,
+    covariance: Floats,
+    *,
+    seed: int,
+    chain: int,
+    draws: int,
+    acceptance: float,
+) -> tuple[Floats, int]:
+    """One chain with a dense metric that starts at `covariance`, and its divergences."""
+    with _call(target, True) as call:
+        fit = call.model.sample(
+            call.data,
+            chains=1,
+            chain_ids=[chain + 1],
+            seed=seed,
+            inits=_values(target, start),
+            metric="dense_e",
+            inv_metric=covariance,
+            iter_warmup=500,
+            iter_sampling=draws,
+            adapt_delta=acceptance,
+            show_progress=False,
+            output_dir=call.folder,
+            sig_figs=DIGITS,
+        )
+        divergences = int(fit.method_variables()["divergent__"].sum())
+        return _select(target, fit.column_names, fit.draws()[:, 0]), divergences

@@ -1,0 +1,78 @@
+"""The peak of a density and its curvature: the start of sampling, or maximum likelihood itself."""
+
+import dataclasses
+from functools import partial
+
+import numpy as np
+
+from stanprog.arrays import Floats
+from stanprog.engine import cmdstan
+from stanprog.engine.build import executable
+from stanprog.engine.context import progress
+from stanprog.engine.fanout import spread
+from stanprog.engine.target import Target
+
+STEP = 0.002
+# A flat direction, such as a correlation whose variance is zero, gets this SD when unbounded.
+WIDEST = 3.0
+RESTARTS = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Mode:
+    """`covariance` is on Stan's unbounded scale. `shortfall` is the rise a Newton step predicts."""
+
+    point: Floats
+    covariance: Floats
+    shortfall: float
+
+
+@dataclasses.dataclass(frozen=True)
+class Maximum:
+    """The estimates end to end (see `Target.named`), and their covariance by the delta method."""
+
+    point: Floats
+    covariance: Floats
+    log_likelihood: float
+    problems: list[str]
+
+
+def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
+    """L-BFGS, restarted while the objective could still rise by more than `tolerance`."""
+    executable(target.program)
+    point = target.each("start").astype(float)
+    for _ in range(RESTARTS):
+        point = cmdstan.optimise(target, point, use_prior, tolerance / 1000)
+        free = target.unconstrain(point)
+        gradient, covariance = _curvature(target, free, use_prior)
+        shortfall = float(gradient @ covariance @ gradient / 2)
+        if shortfall < tolerance:
+            break
+    return Mode(point, covariance, shortfall)
+
+
+def _curvature(target: Target, free: Floats, use_prior: bool) -> tuple[Floats, Floats]:
+    """The gradient, and the inverse of minus the Hessian from central differences of gradients."""
+    shifts = STEP * np.eye(len(free))
+    sides = [target.constrain(free + sign * shifts)[0] for sign in (1, -1)]
+    found = spread(partial(cmdstan.gradients, target, use_prior), sides)
+    up, down = (np.nan_to_num(side[:, 1:], posinf=0, neginf=0) for side in found)
+    hessian = (down - up) / (2 * STEP)
+    values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
+    covariance = (vectors / np.maximum(np.abs(values), WIDEST**-2)) @ vectors.T
+    return np.median(up + down, axis=0) / 2, (covariance + covariance.T) / 2
+
+
+def maximise(target: Target, label: str = "") -> Maximum:
+    """Maximum likelihood, to well within 0.01 of the log-likelihood."""
+    with progress(label):
+        mode = find_mode(target, use_prior=False, tolerance=0.001)
+        log_likelihood = float(cmdstan.log_densities(target, False, mode.point[None])[0])
+    _, slope = target.constrain(target.unconstrain(mode.point))
+    problems = []
+    if not (mode.shortfall < 0.01 and np.isfinite(log_likelihood)):
+        problems.append(
+            f"The optimiser stopped about {mode.shortfall:.2g} short of the maximum "
+            "log-likelihood. Use --method auto, or a simpler model."
+        )
+    return Maximum(mode.point, mode.covariance * np.outer(slope, slope), log_likelihood, problems)

@@ -1,0 +1,165 @@
+"""Posterior draws: independence Metropolis from the mode, and NUTS when that fails its checks.
+
+Both are exact MCMC. Both draw more until every parameter passes R-hat and ESS.
+"""
+
+import dataclasses
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.arrays import Floats
+from stanprog.engine import cmdstan, diagnostics
+from stanprog.engine.context import progress
+from stanprog.engine.fanout import spread
+from stanprog.engine.mode import Mode, find_mode
+from stanprog.engine.proposal import Proposal
+from stanprog.engine.target import Target
+from stanprog.options import SamplingOptions
+
+WARM_UP = 10
+# Proposals per wanted effective draw, past which NUTS is the cheaper sampler.
+BUDGET = 200
+NUTS_ATTEMPTS = ((1, 0.9), (2, 0.99))
+
+Report = Callable[[dict[str, Floats]], dict[str, Floats]]
+
+
+@dataclasses.dataclass(frozen=True)
+class Posterior:
+    """`draws` are the reported parameters, each (chain, draw); `table` summarises them."""
+
+    draws: dict[str, Floats]
+    table: pd.DataFrame
+    method: str
+    problems: list[str]
+    checks: dict[str, Any]
+
+
+def sample(
+    target: Target,
+    report: Report,
+    options: SamplingOptions,
+    *,
+    nuts: bool = False,
+    at_least: int = 0,
+    label: str = "Sampling",
+) -> Posterior:
+    """`report` turns the program's parameters into named scalars in the user's units.
+
+    `at_least` asks for more draws than the checks need, where they cost little.
+    """
+    with progress(f"{label}: finding the mode"):
+        mode = find_mode(target, use_prior=True, tolerance=0.5)
+    sampler = _Sampler(target, report, options, mode, label)
+    return (None if nuts else sampler.independence(at_least)) or sampler.nuts()
+
+
+@dataclasses.dataclass(frozen=True)
+class _Sampler:
+    target: Target
+    report: Report
+    options: SamplingOptions
+    mode: Mode
+    label: str
+
+    def judged(self, chains: Floats, method: str, **checks: Any) -> Posterior:
+        draws = self.report(self.target.named(chains))
+        table = diagnostics.summarise(draws)
+        checks = {"chains": chains.shape[0], "draws_per_chain": chains.shape[1], **checks}
+        problems = diagnostics.problems(table, self.options.min_ess)
+        return Posterior(draws, table, method, problems, checks)
+
+    def independence(self, at_least: int) -> Posterior | None:
+        """Lengthen the chains while the proposal serves; refit it and start anew when not."""
+        wanted = self.options.min_ess
+        rng = np.random.default_rng(self.options.seed)
+        proposal = Proposal.at_mode(self.target, self.mode)
+        count, spent, batches = max(3 * wanted, at_least), 0, []
+        while spent + count <= BUDGET * wanted + at_least:
+            batches.append(self.propose(proposal, rng, count))
+            spent += count
+            points, weights, luck = (np.concatenate(p, axis=1) for p in zip(*batches, strict=True))
+            if not np.isfinite(weights).any(axis=1).all():
+                return None
+            kept = np.array([_metropolis(*chain) for chain in zip(weights, luck, strict=True)])
+            found = self.judged(
+                np.take_along_axis(points, kept[:, WARM_UP:, None], axis=1),
+                "independence",
+                acceptance=float((np.diff(kept) > 0).mean()),
+                pareto_k=_pareto_k(weights.ravel()),
+                evaluations=spent,
+            )
+            sound = found.checks["pareto_k"] <= diagnostics.MAX_PARETO_K
+            if sound and not found.problems:
+                return found
+            if sound and diagnostics.least_ess(found.table) > 0.4 * wanted:
+                count = weights.size // 2
+            else:
+                proposal = proposal.refitted(points.reshape(weights.size, -1), weights.ravel())
+                count, batches = 2 * weights.size, []
+        return None
+
+    def propose(
+        self, proposal: Proposal, rng: np.random.Generator, count: int
+    ) -> tuple[Floats, Floats, Floats]:
+        """Per chain: the points, their log weights, and log uniforms to accept them by."""
+        shape = (self.options.chains, count // self.options.chains + WARM_UP)
+        points = proposal.draw(rng, shape[0] * shape[1])
+        chains = points.reshape(*shape, -1)
+        evaluate = partial(cmdstan.log_densities, self.target, True)
+        density = np.array(spread(evaluate, chains, f"{self.label}: {len(points):,} proposals"))
+        weights = density - proposal.log_density(points).reshape(shape)
+        return (
+            chains,
+            np.where(np.isfinite(weights), weights, -np.inf),
+            -rng.exponential(size=shape),
+        )
+
+    def nuts(self) -> Posterior:
+        for length, acceptance in NUTS_ATTEMPTS:
+            draws = length * max(4 * self.options.min_ess // self.options.chains, 750)
+            run = partial(self.nuts_chain, draws, acceptance)
+            results = spread(run, range(self.options.chains), f"{self.label}: NUTS")
+            divergences = sum(count for _, count in results)
+            chains = np.stack([chain for chain, _ in results])
+            found = self.judged(chains, "nuts", divergences=divergences)
+            if divergences:
+                found.problems.append(
+                    f"{divergences} transitions diverged. Try a simpler model, or firmer priors."
+                )
+            if not found.problems:
+                break
+        return found
+
+    def nuts_chain(self, draws: int, acceptance: float, chain: int) -> tuple[Floats, int]:
+        rng = np.random.default_rng([self.options.seed, chain])
+        free = self.target.unconstrain(self.mode.point)
+        start, _ = self.target.constrain(rng.multivariate_normal(free, self.mode.covariance))
+        return cmdstan.nuts_chain(
+            self.target,
+            start,
+            self.mode.covariance,
+            seed=self.options.seed,
+            chain=chain,
+            draws=draws,
+            acceptance=acceptance,
+        )
+
+
+def _metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:
+    """The index of the proposal that the chain holds at each step."""
+    weights = log_weights.tolist()
+    held, path = int(np.isfinite(log_weights).argmax()), []
+    for step, luck in enumerate(log_uniforms.tolist()):
+        if luck < weights[step] - weights[held]:
+            held = step
+        path.append(held)
+    return path
+
+
+def _pareto_k(log_weights: Floats) -> float:
+    return float(diagnostics.smooth_weights(np.maximum(log_weights - log_weights.max(), -700))[1])

@@ -1,0 +1,105 @@
+"""A Stan program with its data: a density that can be maximised, evaluated and sampled.
+
+A program takes `int use_prior` as data. Its generated quantities give
+`log_density`: the log-likelihood with all its constants, plus the log prior when
+`use_prior` is 1, without any Jacobian.
+"""
+
+import dataclasses
+import functools
+import json
+import math
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from stanprog.arrays import Flags, Floats
+from stanprog.engine.build import expanded_source
+from stanprog.engine.toolchain import locate
+
+
+@dataclasses.dataclass(frozen=True)
+class Parameter:
+    """One declaration of the `parameters` block: a number, or a vector that may be empty.
+
+    The bounds repeat the declaration's; an upper bound needs a lower one. Set
+    `skewed` when the posterior is nearer normal in the logarithm.
+    """
+
+    name: str
+    start: Any
+    lower: float = -math.inf
+    upper: float = math.inf
+    skewed: bool = False
+
+
+@dataclasses.dataclass(frozen=True)
+class Target:
+    """`parameters` are in the program's order. A point is their values end to end."""
+
+    program: Path
+    data: Mapping[str, Any]
+    parameters: tuple[Parameter, ...]
+
+    def ingredients(self) -> list[Any]:
+        """What a cache key needs to know of this density."""
+        return [expanded_source(self.program), locate().version, self.data, self.parameters]
+
+    @functools.cached_property
+    def data_json(self) -> str:
+        return json.dumps({name: np.asarray(value).tolist() for name, value in self.data.items()})
+
+    @functools.cached_property
+    def columns(self) -> list[str]:
+        """The names in Stan's CSV files."""
+        return [
+            f"{p.name}.{i + 1}" if np.ndim(p.start) else p.name
+            for p in self.parameters
+            for i in range(np.size(p.start))
+        ]
+
+    def each(self, attribute: str) -> Floats:
+        """A parameter attribute, repeated for every element of a point."""
+        parts = [np.broadcast_to(getattr(p, attribute), np.size(p.start)) for p in self.parameters]
+        return np.concatenate(parts)
+
+    def named(self, points: Floats) -> dict[str, Floats]:
+        """Split the last axis into the program's parameters."""
+        ends = np.cumsum([np.size(p.start) for p in self.parameters])
+        parts = np.split(points, ends[:-1], axis=-1)
+        return {
+            p.name: part if np.ndim(p.start) else part[..., 0]
+            for p, part in zip(self.parameters, parts, strict=True)
+        }
+
+    def inside(self, points: Floats) -> Flags:
+        within = (points > self.each("lower")) & (points < self.each("upper"))
+        return np.asarray(within.all(axis=-1))
+
+    def unconstrain(self, points: Floats) -> Floats:
+        """Stan's own map to the unbounded scale, from at least a hair inside the bounds."""
+        lower, width, above, between = self._bounds()
+        free = np.array(points, float)
+        free[..., above] = np.log(np.maximum(free - lower, 1e-12)[..., above])
+        share = (free[..., between] - lower[between]) / width[between]
+        free[..., between] = special.logit(np.clip(share, 1e-12, 1 - 1e-12))
+        return free
+
+    def constrain(self, free: Floats) -> tuple[Floats, Floats]:
+        """The points, and each element's derivative with respect to its unbounded value."""
+        lower, width, above, between = self._bounds()
+        points, slope = free.copy(), np.ones_like(free)
+        slope[..., above] = np.exp(free[..., above])
+        points[..., above] = lower[above] + slope[..., above]
+        share = special.expit(free[..., between])
+        slope[..., between] = width[between] * share * (1 - share)
+        points[..., between] = lower[between] + width[between] * share
+        return points, slope
+
+    def _bounds(self) -> tuple[Floats, Floats, Flags, Flags]:
+        lower, upper = self.each("lower"), self.each("upper")
+        between = np.isfinite(upper)
+        return lower, upper - lower, np.isfinite(lower) & ~between, between
