@@ -1,0 +1,146 @@
+"""A report, built block by block. Every string is escaped, so users' text stays text."""
+
+from __future__ import annotations
+
+import base64
+import contextlib
+import dataclasses
+import io
+import math
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import jinja2
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+# Okabe and Ito's palette, which readers with colour-blindness can tell apart.
+COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
+GREY = "#767676"
+MAX_TABLE_ROWS = 200
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,
+    "axes.formatter.useoffset": False,
+    "font.size": 9,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "stanprog",
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+@dataclasses.dataclass
+class Page:
+    title: str
+    summary: Mapping[str, Any]
+    blocks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
+    figures: dict[str, bytes] = dataclasses.field(default_factory=dict)
+
+    def heading(self, text: str) -> None:
+        self.blocks.append({"kind": "heading", "text": text})
+
+    def text(self, text: str) -> None:
+        self.blocks.append({"kind": "text", "text": text})
+
+    def table(self, table: pd.DataFrame, caption: str) -> None:
+        """Floats show three significant figures. A long table is cut, and says so."""
+        if len(table) > MAX_TABLE_ROWS:
+            caption += f" The first {MAX_TABLE_ROWS} of {len(table):,} rows are shown."
+        rows = [list(map(cell, row)) for row in table[:MAX_TABLE_ROWS].to_numpy(object)]
+        self.blocks.append({"kind": "table", "text": caption, "header": list(table), "rows": rows})
+
+    @contextlib.contextmanager
+    def figure(
+        self,
+        name: str,
+        caption: str,
+        rows: int = 1,
+        columns: int = 1,
+        height: float = 3.0,
+        **sharing: Any,
+    ) -> Iterator[list[Any]]:
+        """Yields the panels as a flat list; each row is `height` inches. Saved as figures/NAME.svg.
+
+        Margins are fixed, since measuring the labels would double the drawing time.
+        """
+        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph")  # The reader's browser supplies the fonts.
+            total = rows * height
+            figure = Figure(figsize=(8.4, total))
+            panel = (7.5 - 0.62 * (columns - 1)) / columns
+            spacing = {"wspace": 0.62 / panel, "hspace": 0.85 / (height - 0.85)}
+            edges = {"left": 0.09, "right": 0.98, "bottom": 0.52 / total, "top": 1 - 0.3 / total}
+            grid = figure.subplots(
+                rows, columns, squeeze=False, gridspec_kw=edges | spacing, **sharing
+            )
+            for axes in grid.flat:
+                axes.locator_params(nbins=7 if columns == 1 else 4)
+            yield list(grid.flat)
+            svg = io.BytesIO()
+            figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+        self.figures[f"figures/{name}.svg"] = svg.getvalue()
+        image = base64.b64encode(svg.getvalue()).decode()
+        self.blocks.append({"kind": "figure", "text": caption, "image": image})
+
+    def exclusions(self, excluded: pd.DataFrame) -> None:
+        """What was left out, by reason."""
+        if averaged := self.summary.get("rows_averaged"):
+            self.text(f"{averaged:,} rows were averaged with another of the same eye and date.")
+        if excluded.empty:
+            self.text("No row was left out.")
+            return
+        counts = excluded["reason"].value_counts().rename_axis("Reason").reset_index(name="Rows")
+        self.table(counts, "Rows left out. Each is listed in excluded.csv.")
+
+    def files(self) -> dict[str, bytes]:
+        templates = jinja2.Environment(
+            loader=jinja2.PackageLoader("stanprog.report", ""), autoescape=True
+        )
+        html = templates.get_template("page.html").render(page=self, summary=self.summary)
+        return {"report.html": html.encode(), **self.figures}
+
+
+def cell(value: Any) -> str:
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, int | np.integer):
+        return f"{value:,}"
+    if isinstance(value, float | np.floating):
+        return number(float(value))
+    return "" if pd.isna(value) else str(value)
+
+
+def number(value: float, digits: int = 3) -> str:
+    """At least `digits` significant figures, and every figure before the decimal point."""
+    if not math.isfinite(value):
+        return "" if math.isnan(value) else f"{value}".replace("inf", "∞")
+    if value and not 1e-4 <= abs(value) < 1e9:
+        return f"{value:.{digits - 1}e}"
+    places = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
+    return f"{value:,.{max(places, 0)}f}"
+
+
+def interval(estimate: float, lower: float, upper: float) -> str:
+    known = math.isfinite(lower) or math.isfinite(upper)
+    return number(estimate) + (f" ({number(lower)} to {number(upper)})" if known else "")
+
+
+def share(count: int, total: int) -> str:
+    return f"{count:,} ({count / total:.1%})" if total else "0"
+
+
+def cloud(axes: Any, x: Any, y: Any, colour: str = COLOURS[0], **style: Any) -> None:
+    """A scatter plot whose file stays small for any number of points."""
+    many = len(x) > 400
+    look = {"ms": 2 if many else 3.5, "alpha": 0.3 if many else 0.6, "mew": 0, "rasterized": many}
+    axes.plot(x, y, "o", color=colour, **(look | style))

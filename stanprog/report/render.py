@@ -1,0 +1,19 @@
+"""A result's report files. Drawing is slow, so a re-run takes them from the cache too."""
+
+from stanprog.commands import resolve
+from stanprog.engine.cache import cached
+from stanprog.engine.context import Context, cache_folder, within
+from stanprog.result import Result
+
+
+def report_files(result: Result) -> dict[str, bytes]:
+    """The module `report/<command>.py` has `build(result) -> Page`."""
+
+    def draw() -> dict[str, str]:
+        page = resolve(f"report.{result.summary['command']}:build")(result)
+        return {name: content.decode() for name, content in page.files().items()}
+
+    contents = result.contents() | {"summary": result.summary | {"from_cache": None}}
+    with within(Context(cache=cache_folder() if result.use_cache else None)):
+        files, _ = cached("report", contents, ["report/*.py", "report/*.html"], draw)
+    return {name: content.encode() for name, content in files.items()}
