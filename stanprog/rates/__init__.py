@@ -1,0 +1,1 @@
+"""Rates of progression from mixed models (Swaminathan and others, 2024)."""

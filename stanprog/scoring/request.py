@@ -1,0 +1,34 @@
+"""New eyes, and the times at which to forecast them."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+
+from stanprog.arrays import Floats
+from stanprog.scoring.options import PredictOptions
+from stanprog.visits.table import Visits
+
+
+@dataclasses.dataclass(frozen=True)
+class Request:
+    """`visits` includes those to be forecast, whose `outcome` is NaN.
+
+    `years` has, for each line of `visits.table`, the time since the eye's first measurement.
+    """
+
+    visits: Visits
+    outcome: Floats
+    years: Floats
+    options: PredictOptions
+
+    def wanted(self) -> pd.DataFrame:
+        """A line per forecast: `eye_index`, `years`, and `line` in `visits.table` (-1 for --at)."""
+        line = np.flatnonzero(np.isnan(self.outcome))
+        eye = self.visits.table["eye_index"].to_numpy()
+        rows = pd.DataFrame({"eye_index": eye[line], "years": self.years[line], "line": line})
+        at, eyes = np.array(self.options.at, float), len(self.visits.eyes)
+        times = {"eye_index": np.repeat(np.arange(eyes), len(at)), "years": np.tile(at, eyes)}
+        both = pd.concat([rows, pd.DataFrame(times | {"line": -1})])
+        both = both.drop_duplicates(["eye_index", "years"])
+        return both.sort_values(["eye_index", "years"], ignore_index=True)
