@@ -1,0 +1,1 @@
+"""Visual-field trends with the imaging trend as a prior (Russell et al. 2012)."""
