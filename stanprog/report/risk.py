@@ -1,0 +1,187 @@
+"""The report of `risk`: the tree, its rules, how well they hold, and the trial they suggest."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from stanprog.report.page import Page, interval, number
+from stanprog.report.risk_figures import draw_accuracy, draw_tree, draw_tuning, percent
+from stanprog.result import Result
+
+_TITLES = {
+    "grown": "Risk tree",
+    "validated": "Validation of a risk tree",
+    "scored": "Eyes scored by a risk tree",
+}
+
+
+def build(result: Result) -> Page:
+    summary, mode = result.summary, result.summary["mode"]
+    page = Page(f"{_TITLES[mode]}: {summary['question']}", summary)
+    draw_tree(page, result.details["branches"], result.nodes, saved_counts=mode == "scored")
+    page.heading("The rules")
+    _rules(page, result.nodes)
+    if mode != "scored":
+        page.heading("How well the tree predicts")
+        _accuracy(page, result)
+    if mode == "grown":
+        page.heading("How stable the tree is")
+        _stability(page, result)
+    page.heading("Size of a prevention trial")
+    _trial(page, result.trial, summary)
+    page.heading("The data")
+    paired = "" if mode == "scored" else f", which make {summary['pairs']:,} pairs"
+    page.text(
+        f"{summary['visits']:,} visits of {summary['eyes']:,} eyes of "
+        f"{summary['patients']:,} patients{paired}."
+    )
+    page.exclusions(result.excluded)
+    return page
+
+
+def _percents(table: pd.DataFrame, *names: str) -> list[str]:
+    """An estimate and its limits from three columns."""
+    return [
+        percent(value) + ("" if pd.isna(low) else f" ({percent(low)} to {percent(high)})")
+        for value, low, high in table[list(names)].to_numpy(float)
+    ]
+
+
+def _rules(page: Page, nodes: pd.DataFrame) -> None:
+    rules = {"Rule": nodes["node"] + ": " + nodes["rule"], "Risk": nodes["risk"].map(percent)}
+    rules |= {"Band": nodes["band"], "Flagged": nodes["flagged"]}
+    if "visits" in nodes:
+        rules["Visits scored"] = nodes["visits"]
+    page.table(pd.DataFrame(rules), "Each leaf in words. An eye meets exactly one rule.")
+    if "odds_ratio" not in nodes:
+        return
+    table = {
+        "Leaf": nodes["node"],
+        "Patients": nodes["patients"],
+        "Events / pairs": [f"{e:,} / {n:,}" for e, n in nodes[["events", "pairs"]].to_numpy()],
+        "Risk": _percents(nodes, "risk", "risk_lower", "risk_upper"),
+    }
+    caption = "Risks, with 95% intervals that resample patients."
+    if "held_out_risk" in nodes:
+        table["Held-out risk"] = _percents(
+            nodes, "held_out_risk", "held_out_lower", "held_out_upper"
+        )
+        table["Overlap"] = nodes["overlap"].map(percent)
+        caption += (
+            " A leaf's own risk is too extreme, since the tree was chosen on it. The held-out risk "
+            "is what happened to unseen patients in the most similar group of each fold's tree; "
+            "the overlap says how similar those groups were."
+        )
+    else:
+        table["Predicted"] = nodes["predicted_risk"].map(percent)
+    page.table(pd.DataFrame(table), caption)
+    if len(nodes) > 1:
+        _odds(page, nodes)
+
+
+def _odds(page: Page, nodes: pd.DataFrame) -> None:
+    woolf = nodes[["odds_ratio", "lower", "upper"]].to_numpy()
+    resampled = nodes[["patient_lower", "patient_upper"]].to_numpy()
+    table = {
+        "Leaf": nodes["node"],
+        "Odds ratio (Woolf's interval)": [interval(*line) for line in woolf],
+        "Interval by patient": [" to ".join(filter(None, map(number, line))) for line in resampled],
+        "Chi-square p": ["<0.001" if p < 0.001 else number(p, 2) for p in nodes["p"]],
+    }
+    if nodes["rule_of_three"].notna().any():
+        table["Risk at most (rule of 3)"] = nodes["rule_of_three"].map(percent)
+    page.table(
+        pd.DataFrame(table),
+        "Each leaf against all others. Woolf's interval and p treat one patient's pairs as "
+        "independent, and so claim too much.",
+    )
+
+
+def _accuracy(page: Page, result: Result) -> None:
+    summary = result.summary
+
+    def estimate(name: str) -> str:
+        values = [summary[name + end] for end in ("", "_lower", "_upper")]
+        value, low, high = ("" if v is None else f"{v:.3f}" for v in values)
+        return f"{value} ({low} to {high})" if low else value
+
+    lines = [("The tree, in patients it never saw", estimate("auc"), summary["brier"])]
+    if summary["mode"] == "grown":
+        lines += [
+            (
+                "Logistic regression, same folds",
+                estimate("logistic_auc"),
+                summary["logistic_brier"],
+            ),
+            ("Tree minus logistic regression", estimate("auc_over_logistic"), None),
+            ("The tree on its own patients (optimistic)", f"{summary['apparent_auc']:.3f}", None),
+        ]
+    else:
+        page.text(f"Observed over expected events: {estimate('observed_over_expected')}.")
+    page.table(
+        pd.DataFrame(lines, columns=["Model", "AUC (95% interval)", "Brier score"]),
+        "An AUC of 0.5 is chance and 1 is perfect. A lower Brier score is better.",
+    )
+    if summary["leaves"] > 1:
+        point = result.roc[result.roc["chosen"]]
+        found, spared = (
+            _percents(point, name, f"{name}_lower", f"{name}_upper")[0]
+            for name in ("sensitivity", "specificity")
+        )
+        page.text(
+            f"The operating point flags {point['leaves'].iloc[0].replace(' ', ', ') or 'no leaf'}. "
+            f"Its sensitivity is {found} and its specificity {spared}."
+        )
+        draw_accuracy(page, result.roc, result.nodes)
+
+
+def _stability(page: Page, result: Result) -> None:
+    splits, predictors = result.splits, result.predictors
+    regrown = result.summary["settings"]["stability"]
+    if len(splits):
+        cuts = splits[["cut_lower", "cut_upper"]].to_numpy(float)
+        table = {
+            "Split": splits["higher_risk"]
+            + (", where " + splits["among"]).where(splits.index > 0, ""),
+            "Percentile": ["" if pd.isna(v) else f"{v:.0f}" for v in splits["percentile"]],
+            "Found again": splits["same_place"].map(percent),
+            "Range of the cut": ["" if pd.isna(a) else f"{a:g} to {b:g}" for a, b in cuts],
+        }
+        page.table(
+            pd.DataFrame(table),
+            f"Each split's riskier arm, and its cut among the eyes' baseline values. Of {regrown} "
+            "trees regrown on resampled patients, the share that split on the same predictor at "
+            "the same place, and the middle 95% of their cuts.",
+        )
+    table = {
+        "Predictor": predictors["predictor"],
+        "Missing": predictors["share_missing"].map(percent),
+        "AUC alone": predictors["auc_alone"],
+        "In this tree": predictors["in_tree"],
+        "In regrown trees": predictors["share_used"].map(percent),
+        "As first split": predictors["share_at_root"].map(percent),
+    }
+    page.table(pd.DataFrame(table), "Each predictor. Its AUC alone is not cross-validated.")
+    draw_tuning(page, result.tuning, result.summary["settings"]["tune_by"])
+
+
+def _trial(page: Page, trial: pd.DataFrame, summary: Mapping[str, Any]) -> None:
+    settings = summary["settings"]
+    source = "observed in these eyes" if summary["mode"] == "validated" else "the held-out ones"
+    page.text(
+        f"Two equal arms, one eye per patient, and a treatment that removes "
+        f"{settings['reduction']:.0%} of the risk: {settings['power']:.0%} power at a two-sided "
+        f"level of {settings['alpha']:g}, with {settings['dropout']:.0%} lost to follow-up. "
+        f"Risks are {source}. A patient is eligible if either eye is."
+    )
+    screened = trial[["screened", "screened_lower", "screened_upper"]].to_numpy(object)
+    words = [["" if pd.isna(count) else f"{count:,}" for count in line] for line in screened]
+    table = {
+        "Leaves enrolled": trial["leaves"] + trial["chosen"].map({True: " (chosen)", False: ""}),
+        "Eligible": trial["share_eligible"].map(percent),
+        "Untreated risk": _percents(trial, "risk", "risk_lower", "risk_upper"),
+        "Enrol": trial["enrolled"],
+        "Screen": [f"{n} ({low} to {high or '∞'})" if n and low else n for n, low, high in words],
+    }
+    page.table(pd.DataFrame(table), "Riskier leaves need fewer patients, but are harder to find.")
