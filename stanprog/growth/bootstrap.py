@@ -1,0 +1,57 @@
+"""Refits to samples of patients. A patient drawn twice counts twice, as two patients would."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.engine.cache import cached
+from stanprog.engine.fanout import spread
+from stanprog.growth import maximum
+from stanprog.growth.maximum import Peak
+from stanprog.growth.program import CODE, Program
+
+# Samples in one run of Stan: enough to repay its start, and few enough to keep its memory small.
+MOST_PER_RUN, VISITS_PER_RUN = 100, 500_000
+
+
+def default_samples(program: Program) -> int:
+    if not program.columns:
+        return 0
+    return 1000 if program.cohort.eyes <= 2000 else 200
+
+
+def resample(
+    programs: Sequence[Program], peaks: Sequence[Peak], samples: int, seed: int
+) -> tuple[pd.DataFrame, bool]:
+    """A row of parameters per sample, with `converged`; and whether all came from the cache.
+
+    The samples are shared out among the imputations.
+    """
+    visits = len(programs[0].cohort.outcome) * (4 if programs[0].random_slope else 1)
+    size = int(np.clip(VISITS_PER_RUN // visits, 1, MOST_PER_RUN))
+    runs = []
+    for number, (program, peak) in enumerate(zip(programs, peaks, strict=True)):
+        own = range(number, samples, len(programs))
+        runs += [(program, peak, list(own[i : i + size])) for i in range(0, len(own), size)]
+    parts = spread(partial(_run, seed), runs, f"Bootstrap: {samples:,} samples")
+    return pd.concat(table for table, _ in parts).sort_index(), all(hit for _, hit in parts)
+
+
+def _run(seed: int, run: tuple[Program, Peak, list[int]]) -> tuple[pd.DataFrame, bool]:
+    program, peak, numbers = run
+
+    def compute() -> dict[str, Any]:
+        count = program.patients
+        drawn = [np.random.default_rng([seed, n]).integers(count, size=count) for n in numbers]
+        weights = np.array([np.bincount(patients, minlength=count) for patients in drawn])
+        starts = np.tile(peak.point, (len(numbers), 1))
+        points, converged = maximum.refit(program, peak, starts, weights)
+        return {"points": points, "converged": converged}
+
+    key = [maximum.ingredients(program), peak, seed, numbers]
+    found, hit = cached("growth-bootstrap", key, CODE, compute)
+    columns = program.report(found["points"]) | {"converged": found["converged"]}
+    return pd.DataFrame(columns, numbers), hit

@@ -1,0 +1,134 @@
+"""The population's estimates and draws, Bayesian or by likelihood, pooled over imputations."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.arrays import Floats
+from stanprog.engine.cache import cached
+from stanprog.engine.fanout import spread
+from stanprog.engine.sampling import Posterior, sample
+from stanprog.engine.target import Parameter
+from stanprog.growth.maximum import Peak
+from stanprog.growth.options import GrowthOptions
+from stanprog.growth.population import Population, clinical_rates
+from stanprog.growth.program import CODE, SCALES, Program
+
+# Draws that go on to the eyes and into model.json.
+KEPT_DRAWS = 400
+TABLE_DRAWS = 4000
+DIAGNOSTICS = {"ess_bulk": "min", "ess_tail": "min", "r_hat": "max"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """With m imputations, `points` has one draw for each, and draw i belongs to number i mod m."""
+
+    points: Population
+    draws: Population
+    table: pd.DataFrame
+    method: str
+    problems: list[str]
+    chains: dict[str, Floats] | None = None
+    checks: dict[str, Any] | None = None
+    from_cache: bool = True
+
+
+def describe(estimates: Mapping[str, Any], draws: Mapping[str, Floats]) -> pd.DataFrame:
+    """A row per parameter: its estimate, and the SD and 95% interval of its draws."""
+    rows = [
+        (name, np.mean(value), np.std(draws[name]), *np.quantile(draws[name], [0.025, 0.975]))
+        for name, value in estimates.items()
+    ]
+    return pd.DataFrame(rows, columns=["parameter", "estimate", "sd", "lower", "upper"])
+
+
+def with_clinical(values: Mapping[str, Floats], area: float) -> dict[str, Floats]:
+    return {**values, **clinical_rates(values, area)}
+
+
+def _interleaved(parts: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.stack([np.ravel(p[name]) for p in parts], 1).ravel() for name in parts[0]}
+
+
+def _thinned(draws: Mapping[str, Floats], count: int) -> dict[str, Floats]:
+    """`count` evenly spaced draws along the last axis."""
+    size = next(iter(draws.values())).shape[-1]
+    which = np.linspace(0, size - 1, count).round().astype(int)
+    return {name: values[..., which] for name, values in draws.items()}
+
+
+def by_likelihood(
+    programs: Sequence[Program], peaks: Sequence[Peak], seed: int, area: float = 1.0
+) -> Estimate:
+    """Intervals come from the normal approximation. Mixing the imputations' is Rubin's rule."""
+    rng, fits = np.random.default_rng(seed), list(zip(programs, peaks, strict=True))
+
+    def draws(count: int) -> dict[str, Floats]:
+        each = -(-count // len(fits))
+        return _interleaved([p.report(peak.draws(rng, each), peak.point) for p, peak in fits])
+
+    points = _interleaved([program.report(peak.point) for program, peak in fits])
+    kept = Population(draws(KEPT_DRAWS), programs[0].columns)
+    table = describe(with_clinical(points, area), with_clinical(draws(TABLE_DRAWS), area))
+    failure = "The fit did not reach its maximum. Use --method auto, or a simpler model."
+    return Estimate(
+        Population(points, kept.columns),
+        kept,
+        table.assign(**dict.fromkeys(DIAGNOSTICS, np.nan)),
+        "ml",
+        [] if all(peak.converged for peak in peaks) else [failure],
+    )
+
+
+def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -> Estimate:
+    """The imputations' draws are mixed. Each is checked alone, and the table shows the worst."""
+    found = spread(partial(_sample, options), programs)
+    posteriors = [posterior for posterior, _ in found]
+    length = min(posterior.draws["rate"].shape[1] for posterior in posteriors)
+    parts = [_thinned(posterior.draws, length) for posterior in posteriors]
+    if options.lambda_ is not None:
+        parts = [{"lambda": np.full_like(p["rate"], options.lambda_), **p} for p in parts]
+    chains = with_clinical({n: np.hstack([p[n] for p in parts]) for n in parts[0]}, area)
+    checks = pd.concat(p.table for p in posteriors).groupby("parameter").agg(DIAGNOSTICS)
+    flat = [{name: values.ravel() for name, values in part.items()} for part in parts]
+    kept = [_thinned(part, -(-KEPT_DRAWS // len(parts))) for part in flat]
+    means = [{name: values.mean() for name, values in part.items()} for part in flat]
+    return Estimate(
+        Population(_interleaved(means), programs[0].columns),
+        Population(_interleaved(kept), programs[0].columns),
+        describe(chains, chains).join(checks, on="parameter"),
+        "nuts" if any(p.method == "nuts" for p in posteriors) else posteriors[0].method,
+        list(dict.fromkeys(problem for p in posteriors for problem in p.problems)),
+        {n: v for n, v in chains.items() if n != "lambda" or options.lambda_ is None},
+        posteriors[0].checks,
+        all(hit for _, hit in found),
+    )
+
+
+def _sample(options: GrowthOptions, program: Program) -> tuple[Posterior, bool]:
+    origin, steps = program.guess()
+    scale = np.isin(np.flatnonzero(program.free), SCALES)
+    start = np.where(scale, origin[program.free] / steps.sum(axis=0), 0)
+    origin[SCALES] = 0
+    moves = Parameter("moves", start, np.where(scale, 0, -np.inf))  # type: ignore[arg-type]
+    target = program.target(origin[None], steps, moves=moves)
+
+    def report(stan: dict[str, Floats]) -> dict[str, Floats]:
+        named = program.report(origin + stan["moves"] @ steps.T)
+        return {n: v for n, v in named.items() if n != "lambda" or program.power is None}
+
+    def compute() -> dict[str, Any]:
+        cheap = TABLE_DRAWS if program.cohort.eyes <= 2000 else 0
+        return vars(sample(target, report, options, nuts=options.method == "nuts", at_least=cheap))
+
+    settings = [options.method, options.chains, options.min_ess, options.seed]
+    units = [program.log_unit, program.cohort.eye_design, list(program.columns)]
+    found, hit = cached("growth-posterior", [target.ingredients(), units, settings], CODE, compute)
+    return Posterior(**found), hit

@@ -1,0 +1,120 @@
+"""A growth fit in words: its answer, its cautions, and the cohort's characteristics."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.errors import counted, listing
+from stanprog.growth.options import GrowthOptions
+from stanprog.growth.outlook import NOT_GROWING
+from stanprog.growth.study import AFTER_LESION, Study
+
+# An AIC this much lower is strong evidence for the other model.
+DECISIVE_AIC = 10
+
+
+def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
+    rows = population.set_index("parameter")
+
+    def quoted(name: str, unit: str) -> str:
+        estimate, lower, upper = rows.loc[name, ["estimate", "lower", "upper"]]
+        limits = f" (95% interval {lower:.3g} to {upper:.3g})" if np.isfinite(lower + upper) else ""
+        return f"{estimate:.3g}{unit}{limits}"
+
+    text = (
+        f"In {counted(figures['eyes'], 'eye')} of {counted(figures['patients'], 'patient')}, a "
+        f"lesion of {figures['at_area']:g} mm² grows by {quoted('area_rate', ' mm²/year')}, or "
+        f"{rows.loc['sqrt_area_rate', 'estimate']:.3g} mm/year in √area. The Box-Cox power λ is "
+        f"{quoted('lambda', '')}."
+    )
+    if np.isfinite(age := figures.get("onset_age_median", np.nan)):
+        return f"{text} The median age of onset is {age:.1f} years."
+    if np.isfinite(age := figures["disease_age_median"]):
+        return f"{text} The median lesion was {age:.1f} years old at its first visit."
+    return text
+
+
+def notes(
+    study: Study,
+    figures: Mapping[str, Any],
+    tables: Mapping[str, pd.DataFrame],
+    options: GrowthOptions,
+) -> list[str]:
+    return [
+        *_on_data(study, options),
+        *_on_power(figures, tables),
+        *_on_fit(figures, tables, options),
+    ]
+
+
+def _on_data(study: Study, options: GrowthOptions) -> Iterator[str]:
+    if study.visits.sheet.has("simulated"):
+        yield "These data are simulated."
+    if count := int((study.visits.rows["reason"] == AFTER_LESION).sum()):
+        yield (
+            f"An area of 0 follows a measured lesion in {counted(count, 'row')}. Lesions do not "
+            "heal, so check those rows, which are in excluded.csv."
+        )
+    if study.eyes_imputed:
+        yield (
+            f"Missing covariates of {counted(study.eyes_imputed, 'eye')} were imputed, and the "
+            f"results pooled over {counted(options.imputations, 'imputation')}. --imputations 0 "
+            "keeps complete cases only."
+        )
+
+
+def _on_power(figures: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) -> Iterator[str]:
+    grid, profile = tables["lambda_profile"], figures["profile"]
+    low, high = grid["lambda"].iloc[[0, -1]]
+    if np.isnan(profile["lower"] + profile["upper"]):
+        yield f"The interval for λ passes the grid, {low:g} to {high:g}. Fix λ with --lambda."
+    elif profile["widened"]:
+        yield f"The best λ was near or past the grid's edge, so it now spans {low:g} to {high:g}."
+    if len(failed := grid["lambda"][~grid["converged"]]):
+        yield f"The profile did not converge at λ = {listing(failed)}, and may be too low there."
+    if figures["lambda"] < 0:
+        yield "With λ below 0 the mean area is infinite, so expected areas are medians."
+
+
+def _on_fit(
+    figures: Mapping[str, Any], tables: Mapping[str, pd.DataFrame], options: GrowthOptions
+) -> Iterator[str]:
+    models = tables["comparison"]
+    gain = models["aic"][models["chosen"]].min() - models["aic"][models["random_slope"]].min()
+    if not options.random_slope and gain > DECISIVE_AIC:
+        yield (
+            f"Eyes differ in growth: a random slope lowers AIC by {gain:,.0f}. Without one the "
+            "intervals for onset and forecasts are too narrow, so use --random-slope."
+        )
+    if count := int((tables["eyes"]["onset_note"] == NOT_GROWING).sum()):
+        yield f"No onset is given for {counted(count, 'eye')} whose fitted rate is not positive."
+    if count := figures["bootstrap_failed"]:
+        yield f"The bootstrap leaves out {counted(count, 'sample')} whose fit did not converge."
+    if options.checks and figures["holdout"] is None and tables["eyes"]["visits"].max() > 3:
+        yield "The fit without the last visits did not converge, so that check is left out."
+
+
+def characteristics(study: Study) -> pd.DataFrame:
+    """The paper's Table 1, by eye: a median with quartiles and range, or a count."""
+    eyes, cohort = study.visits.eyes, study.cohorts[0]
+    columns = {
+        "Visits": eyes["visits"],
+        "Follow-up, years": eyes["follow_up"],
+        "Baseline area, mm²": pd.Series(cohort.outcome[cohort.order == 0]),
+        **({} if study.ages is None else {"Baseline age, years": pd.Series(study.ages)}),
+        **{term.column: values for term, values in zip(study.terms, study.baseline, strict=True)},
+    }
+    rows = []
+    for name, values in columns.items():
+        missing, known = {"missing": int(values.isna().sum())}, values.dropna()
+        if values.dtype == object or known.isin([0, 1]).all():
+            for level, count in known.value_counts().sort_index().items():
+                label = f"{name} = {level if isinstance(level, str) else int(level)}"
+                rows.append({"name": label, "eyes": count, **missing})
+        else:
+            rows.append({"name": name, **known.describe().drop("count"), **missing})
+    return pd.DataFrame(rows).reindex(
+        columns=["name", "eyes", *pd.Series([0.0]).describe().index[1:], "missing"]
+    )

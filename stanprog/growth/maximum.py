@@ -1,0 +1,176 @@
+"""Maximum likelihood and the paper's iteration: one fit, or many related ones in a run of Stan."""
+
+from __future__ import annotations
+
+import dataclasses
+from typing import Any
+
+import numpy as np
+
+from stanprog.arrays import Flags, Floats
+from stanprog.engine import cmdstan
+from stanprog.engine.build import expanded_source
+from stanprog.engine.cache import cached
+from stanprog.engine.mode import find_mode
+from stanprog.growth.program import ANGLE, CODE, EFFECTS, LAMBDA, RATE, SCALES, SPAN, Program
+
+# A fit has converged when a Newton step would raise its log-likelihood by less than this.
+SHORTFALL = 0.002
+ATTEMPTS = 3
+# The iteration ends when no covariate's share of the rate moves by more, per SD.
+SETTLED = 2e-4
+MAX_ITERATIONS = 50
+
+
+@dataclasses.dataclass(frozen=True)
+class Peak:
+    """One fit. Its covariance is `root @ root.T`.
+
+    `step_root` is the same within one step of the paper's iteration, and None for a direct fit.
+    """
+
+    point: Floats
+    root: Floats
+    log_likelihood: float
+    converged: bool
+    step_root: Floats | None = None
+
+    def draws(self, rng: np.random.Generator, count: int) -> Floats:
+        """From the normal approximation, with its mean and covariance met exactly."""
+        size = self.root.shape[1]
+        normal = rng.standard_normal((max(count, 4 * size), size))
+        whitened = np.linalg.qr(normal - normal.mean(axis=0))[0] * np.sqrt(len(normal))
+        return self.point + whitened[:count] @ self.root.T
+
+
+def ingredients(program: Program) -> list[Any]:
+    """What a cache key needs to know of a program."""
+    target = program.target(np.zeros((1, 1)), np.zeros((1, 1)))
+    return [expanded_source(target.program), program.data, program.log_unit, program.free]
+
+
+def find_peak(program: Program, iterated: bool) -> tuple[Peak, bool]:
+    """The fit, and whether it came from the cache. Without covariates nothing needs iterating."""
+    iterated = iterated and bool(program.columns)
+
+    def compute() -> dict[str, Any]:
+        point, root, converged = _climb(program, *program.guess())
+        peak = Peak(point, root, np.nan, converged)
+        if iterated:
+            start, working = _to_step(point[None])
+            _, step_root, _ = _climb(program, start[0], program.guess()[1], working)
+            peak = dataclasses.replace(peak, step_root=step_root)
+            (point,), (converged,) = refit(program, peak, point[None])
+        height = float(log_likelihoods(program, point[None])[0])
+        converged = bool(converged and np.isfinite(height))
+        return vars(peak) | {"point": point, "log_likelihood": height, "converged": converged}
+
+    found, hit = cached(
+        "growth-peak", [ingredients(program), program.power, iterated], CODE, compute
+    )
+    return Peak(**found), hit
+
+
+def _climb(
+    program: Program, start: Floats, steps: Floats, working: Floats | None = None
+) -> tuple[Floats, Floats, bool]:
+    target = program.target(start[None], steps, working=working)
+    mode = find_mode(target, use_prior=False, tolerance=1e-4)
+    root = steps @ np.linalg.cholesky(mode.covariance)
+    return start + steps @ mode.point, root, mode.shortfall < SHORTFALL
+
+
+def log_likelihoods(program: Program, points: Floats) -> Floats:
+    size = points.shape[1]
+    target = program.target(np.zeros((1, size)), np.eye(size))
+    return cmdstan.log_densities(target, False, points) + program.log_jacobian
+
+
+def refit(
+    program: Program,
+    peak: Peak,
+    starts: Floats,
+    weights: Floats | None = None,
+    hold_power: bool = False,
+) -> tuple[Floats, Flags]:
+    """A fit like `peak` from each of `starts`, with a row of patient `weights` each.
+
+    Returns the points and which of them converged.
+    """
+    root = peak.root if peak.step_root is None else peak.step_root
+    if hold_power and root[LAMBDA].any():
+        root = root @ np.linalg.svd(root[[LAMBDA]])[2][1:].T
+        root[LAMBDA] = 0
+    starts = _off_saddles(starts, root)
+    if peak.step_root is None:
+        return _maximise(program, starts, root, weights)
+    return _iterate(program, starts, root, weights)
+
+
+def _off_saddles(points: Floats, root: Floats) -> Floats:
+    """Scales are signed, so zero is a stationary point that no optimiser would leave."""
+    least = 0.5 * np.linalg.norm(root[SCALES], axis=1)
+    points = points.copy()
+    points[:, SCALES] = np.copysign(np.maximum(np.abs(points[:, SCALES]), least), points[:, SCALES])
+    return points
+
+
+def _rows(values: Floats | None, which: Flags) -> Floats | None:
+    return None if values is None else values[which]
+
+
+def _maximise(
+    program: Program,
+    starts: Floats,
+    root: Floats,
+    weights: Floats | None,
+    working: Floats | None = None,
+) -> tuple[Floats, Flags]:
+    """All fits climb together. Each is then judged by its own gradient, and stragglers go on."""
+    points, short = starts.copy(), np.ones(len(starts), bool)
+    for _ in range(ATTEMPTS):
+        origin = points[short]
+        target = program.target(
+            origin, root, weights=_rows(weights, short), working=_rows(working, short)
+        )
+        moves = cmdstan.optimise(target, target.each("start"), False, 1e-6 * len(origin))
+        slope = cmdstan.gradients(target, False, moves[None])[0, 1:].reshape(len(origin), -1)
+        points[short] = origin + moves.reshape(len(origin), -1) @ root.T
+        short[short] = ~((slope**2).sum(axis=1) / 2 < SHORTFALL)
+        if not short.any():
+            break
+    return points, ~short
+
+
+def _iterate(
+    program: Program, starts: Floats, root: Floats, weights: Floats | None
+) -> tuple[Floats, Flags]:
+    """Fit a linear mixed model given the working covariate, update that, and repeat."""
+    points, working = _to_step(starts)
+    moving, sound = np.ones((2, len(starts)), bool)
+    for _ in range(MAX_ITERATIONS):
+        points[moving], sound[moving] = _maximise(
+            program, points[moving], root, _rows(weights, moving), working[moving]
+        )
+        updated = points[:, EFFECTS] / points[:, [RATE]]
+        points[:, ANGLE] *= np.where((updated * working).sum(axis=1) < 0, -1, 1)
+        moving, working = np.abs(updated - working).max(axis=1) > SETTLED, updated
+        if not moving.any():
+            break
+    return _from_step(points), sound & ~moving
+
+
+def _to_step(points: Floats) -> tuple[Floats, Floats]:
+    """Points in the coordinates of one step of the iteration, and their working coefficients."""
+    step, angle = points.copy(), points[:, ANGLE]
+    step[:, EFFECTS] *= np.cos(angle)[:, None]
+    size = np.linalg.norm(step[:, EFFECTS], axis=1)
+    step[:, ANGLE] = SPAN * np.tan(angle) * size * np.sign(points[:, RATE])
+    return step, step[:, EFFECTS] / step[:, [RATE]]
+
+
+def _from_step(step: Floats) -> Floats:
+    points, size = step.copy(), np.linalg.norm(step[:, EFFECTS], axis=1)
+    points[:, ANGLE] = np.arctan2(step[:, ANGLE] * np.sign(step[:, RATE]), SPAN * size)
+    points[:, EFFECTS] /= np.cos(points[:, [ANGLE]])
+    return points
