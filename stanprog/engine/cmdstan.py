@@ -101,7 +101,11 @@ def gradients(target: Target, use_prior: bool, points: Floats) -> Floats:
 
 
 def log_densities(target: Target, use_prior: bool, points: Floats) -> Floats:
-    """`log_density` at each point, from generated quantities, which need no gradients."""
+    return generated(target, use_prior, points)["log_density"].to_numpy()
+
+
+def generated(target: Target, use_prior: bool, points: Floats) -> pd.DataFrame:
+    """The generated quantities at each point. They need no gradients, so they come cheaply."""
     from cmdstanpy import CmdStanMLE
 
     with _call(target, use_prior) as call:
@@ -113,10 +117,9 @@ def log_densities(target: Target, use_prior: bool, points: Floats) -> Floats:
             call.data, posed, seed=1, gq_output_dir=call.folder, sig_figs=DIGITS, refresh=10**9
         )
         table = pd.read_csv(found.csv_files[0], comment="#", dtype=float)
-        values = table["log_density"].to_numpy()
-        if len(values) != len(points):
-            raise RuntimeError(f"{len(values)} of {len(points)} points were evaluated")
-        return values
+        if len(table) != len(points):
+            raise RuntimeError(f"{len(table)} of {len(points)} points were evaluated")
+        return table
 
 
 def nuts_chain(

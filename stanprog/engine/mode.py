@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from stanprog.arrays import Floats
+from stanprog.arrays import Flags, Floats
 from stanprog.engine import cmdstan
 from stanprog.engine.build import executable
 from stanprog.engine.context import progress
@@ -29,12 +29,17 @@ class Mode:
 
 @dataclasses.dataclass(frozen=True)
 class Maximum:
-    """The estimates end to end (see `Target.named`), and their covariance by the delta method."""
+    """The estimates end to end (see `Target.named`), and their covariance by the delta method.
+
+    `flat` marks those that the likelihood hardly depends on, as at a boundary: they
+    have no standard error.
+    """
 
     point: Floats
     covariance: Floats
     log_likelihood: float
     problems: list[str]
+    flat: Flags
 
 
 def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
@@ -75,4 +80,6 @@ def maximise(target: Target, label: str = "") -> Maximum:
             f"The optimiser stopped about {mode.shortfall:.2g} short of the maximum "
             "log-likelihood. Use --method auto, or a simpler model."
         )
-    return Maximum(mode.point, mode.covariance * np.outer(slope, slope), log_likelihood, problems)
+    covariance = mode.covariance * np.outer(slope, slope)
+    flat = np.diag(mode.covariance) > WIDEST**2 / 2
+    return Maximum(mode.point, covariance, log_likelihood, problems, flat)

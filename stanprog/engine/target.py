@@ -26,7 +26,7 @@ class Parameter:
     """One declaration of the `parameters` block: a number, or a vector that may be empty.
 
     The bounds repeat the declaration's; an upper bound needs a lower one. Set
-    `skewed` when the posterior is nearer normal in the logarithm.
+    `skewed` when the posterior trails away from the lower bound, as a gamma density does.
     """
 
     name: str
