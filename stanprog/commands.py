@@ -25,13 +25,19 @@ COMMANDS = {
         "Each eye's rate of change, from a mixed model.",
         "rates.fit:fit_rates",
         "rates.options:RatesOptions",
-        result="rates.result:RatesFit",
     ),
     "demo": Command(
         "Run 'rates' on a simulated nerve-fibre cohort.",
         "rates.fit:demo",
         "rates.options:DemoOptions",
         inputs=(),
+    ),
+    "predict": Command(
+        "Score and forecast new eyes from a model.json.",
+        "scoring.predict:predict",
+        "scoring.options:PredictOptions",
+        inputs=("model", "data"),
+        report_by_default=False,
     ),
     "growth": Command(
         "Atrophy growth, risk factors and age of onset.",

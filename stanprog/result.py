@@ -94,6 +94,10 @@ class Result:
         posterior = xarray.Dataset(variables, {"chain": range(chains), "draw": range(draws)})
         return xarray.DataTree.from_dict({"posterior": posterior})
 
+    def predict(self, data: Any = None, **options: Any) -> pd.DataFrame:
+        """The forecast table of `stanprog.predict`. Without `data`, for the fitted eyes."""
+        return resolve("scoring.predict:forecast_from")(self, data, options)
+
     def contents(self) -> dict[str, Any]:
         return {n: getattr(self, n) for n in ("summary", "tables", "model", "draws", "details")}
 

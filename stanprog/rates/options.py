@@ -51,6 +51,9 @@ class ModelOptions(CohortOptions, SamplingOptions):
     method: Literal["auto", "nuts", "ml"] = option(
         "auto", "Bayesian by the fastest sound sampler, Bayesian by NUTS, or maximum likelihood."
     )
+    calibrate: bool | None = option(
+        None, "Correct forecasts by the eyes' own later visits (default: with varying noise)."
+    )
     prior: tuple[str, ...] = option(
         (), f"Change a prior, as NAME=VALUE. Repeatable. Names: {', '.join(PRIORS)}."
     )

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -13,25 +13,14 @@ from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
 from stanprog.rates.cohort import Cohort
 from stanprog.rates.skew import SKEWS
+from stanprog.rates.variant import Variant
 
+SOURCE = STAN / "rates.stan"
 FAMILIES = ["gaussian", "student", "loggamma", "sech"]
 # Beyond these the distributions hardly change, and only the quadrature's cost grows.
 MAX_DF = 1000.0
 SKEW_LIMITS = {"loggamma": (0.001, 0.1**-0.5), "sech": (0.03, 0.97)}
 LEVELS = ["eye", "patient"]
-
-
-@dataclasses.dataclass(frozen=True)
-class Variant:
-    """Which model. `direction` is -1 when higher is worse. The names are the design's columns."""
-
-    family: str
-    nested: bool
-    varying: bool
-    min_tail_df: float = 4.0
-    direction: int = 1
-    eye_columns: Sequence[str] = ()
-    visit_columns: Sequence[str] = ()
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +93,7 @@ class Program:
             "skew_limits": SKEW_LIMITS.get(variant.family, (0, 1)),
             "pointwise": int(pointwise),
         }
-        return Target(STAN / "rates.stan", data, self._parameters())
+        return Target(SOURCE, data, self._parameters())
 
     def _parameters(self) -> tuple[Parameter, ...]:
         variant, reduced = self.variant, self.standard.reduced
@@ -129,7 +118,7 @@ class Program:
             Parameter("noise_scale", round(noise, 6) + 1e-6, 0, skewed=True),
             Parameter("tail_df", [floor + 3] * (family == "student"), floor, MAX_DF, skewed=True),
             Parameter("noise_df", [8.0] * variant.varying, 1, MAX_DF, skewed=True),
-            Parameter("skew", skew, *SKEW_LIMITS.get(family, (0, 1))),
+            Parameter("skew", skew, *SKEW_LIMITS.get(family, (0, 1)), skewed=family == "loggamma"),
         )
 
     def report(self, stan: dict[str, Floats]) -> dict[str, Floats]:

@@ -22,6 +22,33 @@ class Request:
     years: Floats
     options: PredictOptions
 
+    @classmethod
+    def of(cls, visits: Visits, options: PredictOptions, *, from_zero: bool) -> "Request":
+        """No eye may start with empty visits and be measured later.
+
+        An eye that was never measured counts from its first row or, where the model's
+        times counted `from_zero` at baseline, from 0.
+        """
+        table, outcome = visits.table, visits.numbers(str(options.outcome))
+        unmeasured = np.isnan(outcome[table["visit"] == 0])[table["eye_index"]]
+        from_zero = from_zero and not visits.dated
+        years = np.where(unmeasured & from_zero, table["time"], table["years"])
+        return cls(visits, outcome, years, options)
+
+    @property
+    def name(self) -> str:
+        return str(self.options.outcome)
+
+    def known(self) -> Visits:
+        """The same eyes without the rows to forecast, whose covariates lie in the future.
+
+        An eye that was never measured keeps its rows.
+        """
+        rows = self.visits.rows
+        empty = np.isnan(self.visits.sheet.numbers(self.name))
+        measured = rows["eye_key"].isin(rows["eye_key"][~empty & (rows["reason"] == "")])
+        return self.visits.without_rows(empty & measured.to_numpy(), "to be forecast")
+
     def wanted(self) -> pd.DataFrame:
         """A line per forecast: `eye_index`, `years`, and `line` in `visits.table` (-1 for --at)."""
         line = np.flatnonzero(np.isnan(self.outcome))

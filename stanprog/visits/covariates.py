@@ -47,10 +47,12 @@ class Term:
         return dataclasses.replace(self, categorical=True, levels=levels)
 
     def encode(self, values: pd.Series) -> Floats:
+        """An empty value is the centre, or the reference level."""
         if not self.levels:
             if values.dtype == object:
                 raise InputError(f"'{self.column}' must hold numbers, as it did for the model.")
-            return values.to_numpy(float)[:, None] - self.centre
+            return np.nan_to_num(values.to_numpy(float)[:, None] - self.centre)
+        values = values.where(values.notna(), self.levels[0])
         codes = pd.Index([level.lower() for level in self.levels]).get_indexer(values.str.lower())
         if (codes < 0).any():
             unseen = listing(f"'{level}'" for level in values[codes < 0].unique())

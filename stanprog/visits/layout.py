@@ -7,6 +7,7 @@ import pandas as pd
 
 from stanprog.errors import InputError
 from stanprog.visits import cells
+from stanprog.visits.fields import with_mean_sensitivity
 from stanprog.visits.files import Source, normal, read_grid
 from stanprog.visits.options import FileOptions
 from stanprog.visits.sheet import Sheet
@@ -24,6 +25,8 @@ def open_sheet(source: Source, options: FileOptions, measures: list[str]) -> She
         sheet = Sheet(_lengthened(sheet.grid), options)
     if options.baseline_file:
         sheet = _joined(sheet, _open(options.baseline_file, options, None))
+    if options.field_points and measures:
+        sheet = with_mean_sensitivity(sheet, options.field_points, measures[0], eye_column(sheet))
     return sheet
 
 

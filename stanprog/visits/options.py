@@ -26,6 +26,11 @@ class FileOptions(Options):
     eye_codes: str | None = option(None, "What other eye labels mean, such as 'OD=1,OS=2'.")
     missing: tuple[str, ...] = option((), "A code for a missing value, such as 999. Repeatable.")
     sheet: str | None = option(None, "Excel sheet (default: the one that has the columns).")
+    field_points: str | None = option(
+        None,
+        "Derive the outcome as mean sensitivity from the 52 or 54 columns of a 24-2 field: "
+        "their prefix (L for L1 to L54), or FIRST:LAST.",
+    )
     baseline_file: str | None = option(
         None, "A second file with one row per patient or eye, whose columns are joined on."
     )

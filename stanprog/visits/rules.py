@@ -12,7 +12,12 @@ from stanprog.visits.options import CohortOptions
 from stanprog.visits.table import Visits
 from stanprog.visits.times import read_times
 
+_RULE = re.compile(r"\s*(.+?)\s*(>=|<=|>|<)\s*(.+?)\s*")
 _TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
+
+
+def quality_column(rule: str) -> str:
+    return found[1] if (found := _RULE.fullmatch(rule)) else rule
 
 
 def apply_rules(visits: Visits, options: CohortOptions) -> Visits:
@@ -49,7 +54,7 @@ def apply_eye_rules(visits: Visits, options: CohortOptions) -> Visits:
 
 def apply_quality(visits: Visits, rule: str) -> Visits:
     """Leave out tests that fail a rule such as 'signal>=7', or have no value to judge by."""
-    found = re.fullmatch(r"\s*(.+?)\s*(>=|<=|>|<)\s*(.+?)\s*", rule)
+    found = _RULE.fullmatch(rule)
     limit = cells.parse_numbers(pd.Series([found[3] if found else ""], dtype=str), ".")[0][0]
     if not found or np.isnan(limit):
         raise InputError(f"--quality must look like 'signal>=7' or 'fp<=15%', not '{rule}'.")

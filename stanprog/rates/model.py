@@ -1,0 +1,70 @@
+"""model.json: the population model, with no identifier, date or value of any patient."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stanprog.arrays import Floats
+from stanprog.bundle import plain
+from stanprog.rates.eyes import Judgement
+from stanprog.rates.forecast import Calibration
+from stanprog.rates.kernel.posterior import Population
+from stanprog.rates.variant import Variant
+from stanprog.visits.covariates import Term
+
+FORMAT_VERSION = 1
+
+
+@dataclasses.dataclass(frozen=True)
+class RatesModel:
+    """`columns` and `rules` are the options that new data are read with.
+
+    `limits` is the measure's range. `from_zero` says that every fitted eye's times began at 0.
+    """
+
+    variant: Variant
+    estimates: Mapping[str, float]
+    draws: Mapping[str, Floats]
+    calibration: Calibration
+    judgement: Judgement
+    covariates: Sequence[Term]
+    visit_covariates: Sequence[Term]
+    columns: Mapping[str, Any]
+    rules: Mapping[str, Any]
+    unit: str
+    limits: Sequence[float]
+    from_zero: bool
+    converged: bool
+    simulated: bool
+
+    @property
+    def population(self) -> Population:
+        return Population(self.variant, self.draws)
+
+    def stored(self) -> dict[str, Any]:
+        return plain(
+            {"format_version": FORMAT_VERSION, "kind": "rates", **dataclasses.asdict(self)}
+        )
+
+    @classmethod
+    def read(cls, stored: Mapping[str, Any]) -> RatesModel:
+        parts = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
+        parts |= {
+            "variant": Variant(**stored["variant"]),
+            "draws": {name: np.array(draws, float) for name, draws in stored["draws"].items()},
+            "calibration": Calibration(**stored["calibration"]),
+            "judgement": Judgement(**stored["judgement"]),
+        }
+        for name in ("covariates", "visit_covariates"):
+            parts[name] = [Term(**term) for term in stored[name]]
+        return cls(**parts)
+
+
+def measured_range(outcome: Floats) -> tuple[float, float]:
+    """The values seen, rounded outwards so that the limits are no patient's."""
+    step = 10.0 ** np.floor(np.log10(np.ptp(outcome) / 2))
+    return float(np.floor(outcome.min() / step) * step), float(np.ceil(outcome.max() / step) * step)

@@ -1,0 +1,56 @@
+"""Blocks that several reports share."""
+
+import pandas as pd
+
+from stanprog.report.page import Page, interval, number
+from stanprog.result import Result
+
+NAMES = {
+    "least_squares": "Least squares",
+    "no_change": "No change",
+    "gaussian": "Gaussian",
+    "student": "Student",
+    "loggamma": "Log-gamma",
+    "sech": "Sech",
+}
+
+
+def outcome_label(result: Result, per_year: bool = False) -> str:
+    settings = result.summary["settings"]
+    unit = settings.get("unit") or result.summary.get("unit")
+    if per_year:
+        return f"{unit or settings['outcome']} per year"
+    return settings["outcome"] + (f" ({unit})" if unit else "")
+
+
+def cohort_sentence(page: Page, result: Result) -> None:
+    counts = result.summary
+    page.text(
+        f"{counts['visits']:,} visits of {counts['eyes']:,} eyes of {counts['patients']:,} patients."
+    )
+
+
+def baseline_section(page: Page, result: Result) -> None:
+    cohort_sentence(page, result)
+    rows = [
+        {
+            "Characteristic": f"{row.characteristic}: {row.level}"
+            if row.level
+            else row.characteristic,
+            "Count": f"{row.count:,} {row.of}" + (f" ({row.share:.1%})" if row.level else ""),
+            "Mean ± SD": "" if row.level else f"{number(row.mean)} ± {number(row.sd)}",
+            "Median (IQR)": interval(row.median, row.q1, row.q3),
+        }
+        for row in result.baseline.itertuples()
+    ]
+    page.table(pd.DataFrame(rows), "The cohort at baseline.")
+    page.exclusions(result.excluded)
+
+
+def population_table(page: Page, population: pd.DataFrame) -> None:
+    names = {"parameter": "Parameter", "estimate": "Estimate", "sd": "SD", "lower": "2.5%"}
+    names |= {"upper": "97.5%", "ess_bulk": "Bulk ESS", "ess_tail": "Tail ESS", "r_hat": "R-hat"}
+    table = population.dropna(axis=1, how="all")
+    if "r_hat" in table:
+        table = table.assign(r_hat=table["r_hat"].map("{:.3f}".format))
+    page.table(table.rename(columns=names), "Population parameters, as in population.csv.")

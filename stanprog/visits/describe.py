@@ -1,0 +1,58 @@
+"""Who is in the cohort: the baseline table of a paper."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import pandas as pd
+
+from stanprog.errors import InputError
+from stanprog.visits.covariates import Term, per_eye
+from stanprog.visits.files import normal
+from stanprog.visits.table import Visits
+
+USUAL = ("age", "sex", "gender", "race", "ethnicity", "diagnosis")
+MOST_LEVELS = 12
+COLUMNS = ["characteristic", "level", "of", "count", "share", "mean", "sd", "median", "q1", "q3"]
+
+
+def usual_characteristics(visits: Visits, terms: Sequence[Term]) -> dict[str, pd.Series]:
+    """The terms' baseline values, and those of the usual columns that the file has."""
+    values = {term.column: per_eye(visits, term) for term in terms}
+    for name in USUAL:
+        if name not in map(normal, values):
+            # The user did not ask for this column, so it may be absent or untidy.
+            with contextlib.suppress(InputError):
+                values[name] = per_eye(visits, Term(name))
+    return values
+
+
+def baseline_table(visits: Visits, outcome: str, more: Mapping[str, pd.Series]) -> pd.DataFrame:
+    """A characteristic that fellow eyes always share is counted per patient."""
+    eyes = visits.eyes
+    baseline = pd.Series(visits.numbers(outcome)[visits.table["visit"] == 0])
+    rows = [
+        *_describe("visits", eyes["visits"], "eyes"),
+        *_describe("follow-up, years", eyes["follow_up"], "eyes"),
+        *_describe(f"baseline {outcome}", baseline, "eyes"),
+    ]
+    for name, values in more.items():
+        patients = values.groupby(eyes["patient_index"])
+        shared = patients.nunique().max() <= 1
+        rows += _describe(name, *((patients.first(), "patients") if shared else (values, "eyes")))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _describe(name: str, values: pd.Series, of: str) -> list[dict[str, Any]]:
+    def row(level: str, count: int) -> dict[str, Any]:
+        counts = {"count": count, "share": count / len(values)}
+        return {"characteristic": name, "level": level, "of": of, **counts}
+
+    if pd.api.types.is_numeric_dtype(values):
+        quartiles = dict(zip(COLUMNS[-3:], values.quantile([0.5, 0.25, 0.75]), strict=True))
+        rows = [row("", values.count()) | {"mean": values.mean(), "sd": values.std(), **quartiles}]
+    else:
+        counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
+        rows = [row(str(level), count) for level, count in counts[:MOST_LEVELS].items()]
+        rows += [row("(other)", counts[MOST_LEVELS:].sum())] * (len(counts) > MOST_LEVELS)
+    return rows + [row("(missing)", values.isna().sum())] * bool(values.hasnans)
