@@ -52,7 +52,7 @@ def main(eyes=2000, cohorts=10):
     )
     means = results.groupby(["prior", "mismatch", "visits"], sort=False).mean()
     print(f"Simulated: means over {cohorts} cohorts of {eyes:,} eyes\n")
-    print(means.query(f"visits in {SHOWN}").unstack(sort=False).round(3).to_string())
+    print(means.query(f"visits in {SHOWN}").round(3).to_string())
     print("\nExtremes over lengths 3 to 12, of those means\n")
     print(means.groupby(level=[0, 1], sort=False).agg(["min", "max"]).round(3).to_string())
     print("\nExtremes over lengths and single cohorts\n")

@@ -17,7 +17,6 @@ class StructureOptions(CohortOptions):
         "Column of the structural measure. Repeat it for sectors, each as COLUMN=OUTCOME or, with "
         "--field-points, as COLUMN=28-54.",
     )
-    field_points: str | None = option(None, "Columns of a 24-2 field.")
     prior: Literal["calibrated", "paper"] = option(
         "calibrated", "Allow for the cohort's structure-function mismatch, or assume none."
     )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Callable
 
 import numpy as np
 from scipy import optimize, special
@@ -43,8 +44,17 @@ class Noise:
 
     def slope_variance(self, lines: Lines) -> Floats:
         """The expected squared error of each slope, its eye's noise shrunk to the cohort's."""
-        squares = lines.mended(self.variance).squares + self.df * self.variance
-        return squares / (lines.df + self.df - 2) / lines.spread
+        return self._squares(lines) / (lines.df + self.df - 2) / lines.spread
+
+    def slope_variances(self, lines: Lines) -> tuple[Floats, Floats]:
+        """The posterior of that squared error: weights and values, (nodes, lines), rising."""
+        df = lines.df + self.df
+        u = np.linspace(-3, 6, 12)[:, None] / np.sqrt(df / 2)
+        weights = special.softmax(-df / 2 * (u + np.exp(-u)), axis=0)
+        return weights, np.exp(u) * self._squares(lines) / df / lines.spread
+
+    def _squares(self, lines: Lines) -> Floats:
+        return lines.mended(self.variance).squares + self.df * self.variance
 
 
 def _noise_loss(logs: Floats, own_df: Floats, squares: Floats) -> tuple[float, Floats]:
@@ -67,31 +77,42 @@ class Mismatch:
     sd: float = 0.0
 
     @classmethod
-    def of(cls, gaps: Floats, variances: Floats) -> Mismatch:
-        """`gaps` ~ N(offset, sd² + `variances`), with flat priors on the offset and the SD.
+    def of(cls, gaps: Floats, weights: Floats, variances: Floats) -> Mismatch:
+        """`gaps` ~ N(offset, sd² + v), where v takes an eye's `variances` with its `weights`.
 
-        The SD is its posterior median. The likelihood's maximum is often exactly 0 on short
-        series, which would claim more than they can show.
+        The SD is its posterior median under a flat prior. The likelihood's maximum is often
+        exactly 0 on short series, which would claim more than they can show.
         """
+        expected = (weights * variances).sum(axis=0)
 
-        def given(sd: float) -> tuple[float, float, float]:
-            weights = 1 / (sd**2 + variances)
-            offset = weights @ gaps / weights.sum()
-            fit = np.log(weights).sum() - np.log(weights.sum()) - weights @ (gaps - offset) ** 2
-            return float(offset), float(weights.sum() ** -0.5), fit / 2
+        def offset(sd: float) -> tuple[float, float]:
+            precision = 1 / (sd**2 + expected)
+            return float(precision @ gaps / precision.sum()), float(precision.sum() ** -0.5)
 
-        low, high = 0.0, 8 * float(np.sqrt(gaps.var() + variances.mean()))
-        for _ in range(20):  # Zoom in until the posterior fills the grid.
-            grid = np.linspace(low, high, 33)
-            logs = np.array([given(sd)[2] for sd in grid])
-            first, last = np.flatnonzero(logs > logs.max() - 10)[[0, -1]]
-            if last - first > 12:
-                break
-            low, high = grid[max(first - 1, 0)], grid[min(last + 1, 32)]
-        density = np.exp(logs - logs.max())
-        mass = np.append(0, np.cumsum(density[1:] + density[:-1]))
-        sd = float(np.interp(mass[-1] / 2, mass, grid))
-        return cls(*given(sd)[:2], sd)
+        def log_likelihood(sd: float) -> float:
+            (centre, error), precision = offset(sd), 1 / (sd**2 + variances)
+            exponent = -0.5 * (gaps - centre) ** 2 * precision
+            # The last node's exponent is the greatest, so an outlier cannot underflow them all.
+            terms = weights * np.sqrt(precision) * np.exp(exponent - exponent[-1])
+            return np.sum(np.log(terms.sum(axis=0)) + exponent[-1]) + np.log(error)
+
+        reach = (1.2 + 20 / len(gaps)) * float(np.sqrt(gaps.var() + expected.mean()))
+        sd = _median(log_likelihood, 0.0, reach)
+        return cls(*offset(sd), sd)
+
+
+def _median(log_density: Callable[[float], float], low: float, high: float) -> float:
+    """Of a density between two limits, on a grid that zooms in until the mass fills it."""
+    for _ in range(20):
+        grid = np.linspace(low, high, 21)
+        logs = np.array([log_density(x) for x in grid])
+        first, last = np.flatnonzero(logs > logs.max() - 8)[[0, -1]]
+        if last - first > 7:
+            break
+        low, high = grid[max(first - 1, 0)], grid[min(last + 1, len(grid) - 1)]
+    density = np.exp(logs - logs.max())
+    mass = np.append(0, np.cumsum(density[1:] + density[:-1]))
+    return float(np.interp(mass[-1] / 2, mass, grid))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -111,10 +132,9 @@ class Calibration:
         field_noise, structure_noise = Noise.of(field), Noise.of(structure)
         mismatch = Mismatch()
         if rule == "calibrated":
-            variances = field_noise.slope_variance(field) + structure_noise.slope_variance(
-                structure
-            )
-            mismatch = Mismatch.of(field.slope - structure.slope, variances)
+            weights, variances = field_noise.slope_variances(field)
+            variances += structure_noise.slope_variance(structure)
+            mismatch = Mismatch.of(field.slope - structure.slope, weights, variances)
         return cls(rule, field_noise, structure_noise, mismatch)
 
     def prior(self, field: Lines, structure: Lines) -> Prior:

@@ -57,16 +57,17 @@ class AbsoluteSlopes:
     """Order statistics of |Δy/Δx| over all pairs of distinct points.
 
     A pair's absolute slope is under b exactly when y − bx and y + bx put it in opposite
-    orders, so the slopes under b can be counted by sorting. Bisection narrows a bracket
+    orders, so the slopes under b can be counted by sorting. A search narrows a bracket
     until the pairs in it are few enough to list.
     """
 
     def __init__(self, x: Floats, y: Floats) -> None:
         self.x, self.y = x, y
         self.unit = float(y.std() / x.std())
-        self._standard = (x - x.mean()) / x.std(), (y - y.mean()) / y.std()
-        _, point, copies = np.unique(x + 1j * y, return_inverse=True, return_counts=True)
-        self.partners = len(x) - copies[point]
+        points, point, self._copies = np.unique(x + 1j * y, return_inverse=True, return_counts=True)
+        self._standard = (points.real - x.mean()) / x.std(), (points.imag - y.mean()) / y.std()
+        self._rows, self._ends = np.argsort(point), self._copies.cumsum()
+        self.partners = len(x) - self._copies[point]
         self.count = int(self.partners.sum()) // 2
         self._probes = [self._probe(angle) for angle in (TIE, math.pi / 2 - TIE)]
         self._listed: dict[tuple[float, float], Floats] = {}
@@ -80,15 +81,19 @@ class AbsoluteSlopes:
         """The slope that has `rank` others below it."""
         if not self._probes[0][1] <= rank < self._probes[-1][1]:
             return 0.0 if rank < self._probes[0][1] else math.inf
+        few = 10 * len(self.x) + 50_000
         while True:
             at = bisect.bisect_right(self._probes, rank, key=lambda probe: probe[1])
             (low, below), (high, under) = self._probes[at - 1 : at + 1]
-            if under - below <= 10 * len(self.x) + 50_000:
+            if under - below <= few:
                 slopes = self._between(low, high)
                 return float(slopes[min(rank - below, len(slopes) - 1)])
             if high - low < TIE:
                 return self.unit * math.tan((low + high) / 2)
-            self._probes.insert(at, self._probe(low + SPLIT * (high - low)))
+            # Aim just past the rank, to cut off the longer side. Ties defeat that, so bisect too.
+            aim = rank + math.copysign(SPLIT * few / 2, below + under - 2 * rank)
+            share = (aim - below) / (under - below) if len(self._probes) % 4 else SPLIT
+            self._probes.insert(at, self._probe(low + share * (high - low)))
 
     def signs(self, slope: float) -> Ints:
         """For each point, how many of its slopes are steeper than `slope` less how many flatter."""
@@ -98,7 +103,14 @@ class AbsoluteSlopes:
 
     def _orders(self, angle: float) -> tuple[Ints, Ints]:
         across, up = self._standard[0] * math.sin(angle), self._standard[1] * math.cos(angle)
-        return np.argsort(up - across, kind="stable"), np.argsort(up + across, kind="stable")
+        return self._order(up - across), self._order(up + across)
+
+    def _order(self, keys: Floats) -> Ints:
+        """The rows by their points' keys. Copies of a point never change places."""
+        order = np.argsort(keys)
+        copies = self._copies[order]
+        shifts = np.repeat(self._ends[order] - copies.cumsum(), copies)
+        return self._rows[np.arange(len(shifts)) + shifts]
 
     def _probe(self, angle: float) -> tuple[float, int]:
         return angle, count_swaps(*self._orders(angle))

@@ -1,0 +1,87 @@
+"""Time `structure` against MCMCpack and mcr, and measure its memory. Needs Rscript on PATH."""
+
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import timeit
+from pathlib import Path
+
+import pandas as pd
+
+import stanprog
+from stanprog.structure.analysis import Plan, Series, rolling_forecasts
+from stanprog.structure.scaling import passing_bablok
+
+ROOT = Path(__file__).parent.parent
+SMALL = ROOT / "tests/data/paired_simulated.csv"
+SCALE, PEER_EYES, LARGE_PAIRS = 6.06, 40, 50_000
+COLUMNS = {"outcome": "ms", "structure": "rim_area"}
+
+
+def best(work, repeat=5):
+    return min(timeit.repeat(work, number=1, repeat=repeat))
+
+
+def peer(data, eyes, folder):
+    script, out = ROOT / "scripts/peers/mcmcpack_structure.R", folder / "peer.json"
+    subprocess.run(["Rscript", script, data, str(SCALE), str(eyes), out], check=True)
+    return json.loads(out.read_text())
+
+
+def series_of(cohort):
+    eye, years = pd.factorize(cohort["patient"])[0], cohort["years"].to_numpy()
+    return Series(eye, eye, years, cohort["ms"].to_numpy(), years, cohort["rim_area"].to_numpy())
+
+
+def command(data, folder):
+    """Seconds and peak memory in MB of the whole command, report included."""
+    words = [sys.executable, "-m", "stanprog", "structure", data, "--no-cache", "--out", folder]
+    words += [f"--{name}={value}" for name, value in COLUMNS.items()]
+    start = timeit.default_timer()
+    _, status, usage = os.wait4(subprocess.Popen(words, stdout=subprocess.DEVNULL).pid, 0)
+    if status:
+        sys.exit(f"stanprog failed on {data}")
+    return timeit.default_timer() - start, usage.ru_maxrss / 1024
+
+
+def row(task, ours, theirs=None):
+    against = f"{theirs:.3g} s | {theirs / ours:,.1f}×" if theirs else "|"
+    print(f"| {task} | {ours:.3g} s | {against} |")
+
+
+def main(folder):
+    large = folder / "large.csv"
+    stanprog.simulate("paired", LARGE_PAIRS // 8)[:LARGE_PAIRS].to_csv(large, index=False)
+    # First, while this process is small: a child's peak memory starts from its parent's.
+    commands = {data: command(data, folder / "out") for data in (SMALL, large)}
+    peers = {SMALL: peer(SMALL, PEER_EYES, folder), large: peer(large, 1, folder)}
+    theirs, small = pd.DataFrame(peers[SMALL]["eyes"]), series_of(pd.read_csv(SMALL))
+    print("| Task (simulated data) | stanprog | Peer | Ratio |\n| --- | --- | --- | --- |")
+    for rule in ("paper", "calibrated"):
+        count = len(rolling_forecasts(small, Plan(rule), SCALE)[0])
+        seconds = best(lambda rule=rule: rolling_forecasts(small, Plan(rule), SCALE))
+        row(f"{count:,} regressions, {rule} prior", seconds, count * theirs["seconds"].median())
+    for data, (seconds, memory) in commands.items():
+        time_cohort(data, peers[data]["scale_seconds"], seconds, memory)
+    ours = stanprog.fit_structure(SMALL, **COLUMNS, prior="paper", scale=SCALE, cache=False).eyes
+    names = ["slope", "slope_sd", "slope_lower", "slope_upper"]
+    gaps = (ours[names][:PEER_EYES] - theirs[names]).div(theirs["slope_sd"], axis=0)
+    print(f"\nDifference from MCMCregress in posterior SDs, over {PEER_EYES} eyes")
+    print(pd.DataFrame({"rms": gaps.pow(2).mean() ** 0.5, "largest": gaps.abs().max()}).round(4))
+
+
+def time_cohort(data, peer_seconds, command_seconds, memory):
+    cohort = pd.read_csv(data)
+    series, size = series_of(cohort), f"{len(cohort):,} pairs"
+    scaling = best(lambda: passing_bablok(series.structure, series.outcome, series.patient), 3)
+    row(f"Scale and intervals, {size}", scaling, peer_seconds)
+    whole = best(lambda: stanprog.fit_structure(cohort, **COLUMNS, cache=False), 2)
+    row(f"`fit_structure`, {size}", whole)
+    row(f"Command with report, {size} (peak {memory:.0f} MB)", command_seconds)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
