@@ -7,7 +7,7 @@ from typing import Any
 
 @dataclass(frozen=True)
 class Command:
-    """`function`, `options` and `result` are "module:name" paths inside stanprog.
+    """`function` and `options` are "module:name" paths inside stanprog.
 
     `inputs` names the function's positional arguments. The report is `report/<name>.py`.
     """
@@ -16,7 +16,6 @@ class Command:
     function: str
     options: str
     inputs: tuple[str, ...] = ("data",)
-    result: str = "result:Result"
     report_by_default: bool = True
 
 
@@ -39,11 +38,31 @@ COMMANDS = {
         inputs=("model", "data"),
         report_by_default=False,
     ),
+    "backtest": Command(
+        "Forecast later visits from the first few, and compare the methods.",
+        "validation.backtest:backtest",
+        "validation.options:BacktestOptions",
+    ),
+    "detection": Command(
+        "How soon each method flags simulated progressing eyes.",
+        "validation.detection:detection",
+        "validation.options:DetectionOptions",
+    ),
+    "power": Command(
+        "Power or sample size for a trial that slows the rate.",
+        "trial.power:power",
+        "trial.options:PowerOptions",
+        inputs=("model",),
+    ),
     "growth": Command(
         "Atrophy growth, risk factors and age of onset.",
         "growth.fit:fit_growth",
         "growth.options:GrowthOptions",
-        result="growth.result:GrowthFit",
+    ),
+    "distribution": Command(
+        "The true distribution of rates, freed of measurement noise.",
+        "distribution.fit:fit_distribution",
+        "distribution.options:DistributionOptions",
     ),
     "structure": Command(
         "Visual-field trends, with the imaging trend as a prior.",

@@ -121,5 +121,4 @@ def load(folder: str | os.PathLike[str]) -> Result:
     path = Path(folder) if Path(folder).is_file() else Path(folder) / "fit.zip"
     if not path.is_file():
         raise InputError(f"'{folder}' holds no finished result (fit.zip). Give an --out folder.")
-    contents = unpack(path.read_bytes(), f"'{path}'")
-    return resolve(COMMANDS[contents["summary"]["command"]].result)(**contents)
+    return Result(**unpack(path.read_bytes(), f"'{path}'"))

@@ -4,18 +4,20 @@ import dataclasses
 from functools import partial
 
 import numpy as np
+import pandas as pd
 
 from stanprog.arrays import Flags, Floats
 from stanprog.engine import cmdstan
 from stanprog.engine.build import executable
 from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
-from stanprog.engine.target import Target
+from stanprog.engine.target import Report, Target
 
 STEP = 0.002
 # A flat direction, such as a correlation whose variance is zero, gets this SD when unbounded.
 WIDEST = 3.0
 RESTARTS = 3
+Z = 1.959963984540054
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,3 +85,29 @@ def maximise(target: Target, label: str = "") -> Maximum:
     covariance = mode.covariance * np.outer(slope, slope)
     flat = np.diag(mode.covariance) > WIDEST**2 / 2
     return Maximum(mode.point, covariance, log_likelihood, problems, flat)
+
+
+def wald_table(target: Target, found: Maximum, report: Report) -> pd.DataFrame:
+    """The population table under maximum likelihood, with standard errors by the delta method.
+
+    A bounded parameter's interval is formed on the unbounded scale, so it respects the bounds.
+    """
+
+    def named(points: Floats) -> Floats:
+        return np.stack(list(report(target.named(points)).values()), axis=-1)
+
+    free, bounded = target.unconstrain(found.point), np.isfinite(target.each("lower"))
+    slope = target.constrain(free)[1]
+    step = 1e-3 * np.diag(slope)
+    jacobian = (named(found.point + step) - named(found.point - step)).T / np.diag(2 * step)
+    values, sd = named(found.point), np.sqrt(np.diag(jacobian @ found.covariance @ jacobian.T))
+    margin = Z * np.sqrt(np.diag(found.covariance)) / slope
+    ends = [named(target.constrain(free + sign * margin)[0]) for sign in (-1, 1)]
+    depends = jacobian != 0
+    alone = (depends.sum(axis=1) == 1) & depends[:, bounded].any(axis=1)
+    names = list(report(target.named(found.point)))
+    table = pd.DataFrame({"parameter": names, "estimate": values, "sd": sd})
+    table["lower"] = np.where(alone, np.minimum(*ends), values - Z * sd)
+    table["upper"] = np.where(alone, np.maximum(*ends), values + Z * sd)
+    table.loc[depends[:, found.flat & bounded].any(axis=1), ["sd", "lower", "upper"]] = np.nan
+    return table.assign(ess_bulk=np.nan, ess_tail=np.nan, r_hat=np.nan)

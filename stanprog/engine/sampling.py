@@ -4,7 +4,6 @@ Both are exact MCMC. Both draw more until every parameter passes R-hat and ESS.
 """
 
 import dataclasses
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -17,15 +16,13 @@ from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
 from stanprog.engine.mode import Mode, find_mode
 from stanprog.engine.proposal import Proposal
-from stanprog.engine.target import Target
+from stanprog.engine.target import Report, Target
 from stanprog.options import SamplingOptions
 
 WARM_UP = 10
 # Proposals per wanted effective draw, past which NUTS is the cheaper sampler.
 BUDGET = 200
 NUTS_ATTEMPTS = ((1, 0.9), (2, 0.99))
-
-Report = Callable[[dict[str, Floats]], dict[str, Floats]]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,10 +45,7 @@ def sample(
     at_least: int = 0,
     label: str = "Sampling",
 ) -> Posterior:
-    """`report` turns the program's parameters into named scalars in the user's units.
-
-    `at_least` asks for more draws than the checks need, where they cost little.
-    """
+    """`at_least` asks for more draws than the checks need, where they cost little."""
     with progress(f"{label}: finding the mode"):
         mode = find_mode(target, use_prior=True, tolerance=0.5)
     sampler = _Sampler(target, report, options, mode, label)

@@ -9,7 +9,7 @@ import dataclasses
 import functools
 import json
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,9 @@ from scipy import special
 from stanprog.arrays import Flags, Floats
 from stanprog.engine.build import expanded_source
 from stanprog.engine.toolchain import locate
+
+# From a program's parameters to named scalars in the user's units, keeping any leading axes.
+Report = Callable[[dict[str, Floats]], dict[str, Floats]]
 
 
 @dataclasses.dataclass(frozen=True)

@@ -4,8 +4,6 @@ Each correction is shrunk to nothing unless the errors clearly call for it, so a
 that follows the model keeps the model's forecasts.
 """
 
-import dataclasses
-
 import numpy as np
 
 from stanprog.arrays import Floats, Ints
@@ -54,8 +52,7 @@ def _evenly(count: int, most: int) -> Floats:
 
 def _rehearsal(population: Population, cohort: Cohort) -> tuple[Plain, Floats, Ints]:
     """Forecasts of later visits from the first few, with what was measured and in whom."""
-    middle = {name: np.median(draws, keepdims=True) for name, draws in population.draws.items()}
-    population, parts = dataclasses.replace(population, draws=middle), []
+    population, parts = population.middle(), []
     for visits in (k for k in HISTORIES if (cohort.order >= k).any()):
         followed = np.isin(cohort.patient, cohort.patient[cohort.reduced.visits > visits])
         some = cohort.only_eyes(followed)
@@ -72,7 +69,7 @@ def _rehearsal(population: Population, cohort: Cohort) -> tuple[Plain, Floats, I
 
 def _carry(leads: Floats, error: Floats, patient: Ints) -> Floats:
     """Least absolute deviations, by iterated weights. The slope is at most wholly discounted."""
-    carry = np.zeros(len(leads))
+    carry: Floats = np.zeros(len(leads))
     for _ in range(30):
         weighted = leads / np.maximum(np.abs(error - carry @ leads), 0.05)
         carry = np.linalg.solve(weighted @ leads.T + 1e-9 * np.eye(2), weighted @ error)

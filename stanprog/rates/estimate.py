@@ -12,22 +12,23 @@ from stanprog.arrays import Floats
 from stanprog.bundle import Bundle
 from stanprog.engine.build import expanded_source
 from stanprog.engine.cache import cached
-from stanprog.engine.mode import maximise
+from stanprog.engine.mode import maximise, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
 from stanprog.rates.cohort import Cohort
 from stanprog.rates.kernel.posterior import Population
 from stanprog.rates.options import ModelOptions
 from stanprog.rates.program import SOURCE, Program
-from stanprog.rates.representative import representative
+from stanprog.rates.representative import SMALL_COHORT, representative
+from stanprog.rates.sech import published_form
 from stanprog.rates.variant import Variant
 
 CODE = [
     *(f"engine/{name}.py" for name in ("cmdstan", "diagnostics", "mode", "proposal")),
     *(f"engine/{name}.py" for name in ("sampling", "target")),
-    *(f"rates/{name}.py" for name in ("cohort", "estimate", "program", "representative")),
+    *(f"rates/{name}.py" for name in ("cohort", "estimate", "program", "representative", "sech")),
 ]
-Z = 1.959963984540054
+PUBLISHED = ("B", "C", "t")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,7 +70,7 @@ def _bayesian(program: Program, options: ModelOptions) -> Bundle:
     variant, eyes = program.variant, program.cohort.eyes
     posterior = sample(
         program.target(),
-        program.report,
+        lambda stan: _with_published(variant, program.report(stan)),
         options,
         nuts=options.method == "nuts",
         at_least=min(4000, 2_000_000 // eyes),
@@ -79,43 +80,42 @@ def _bayesian(program: Program, options: ModelOptions) -> Bundle:
     if variant.family == "loggamma":
         # k = 1 / skew² has no finite posterior mean when the Gaussian model is plausible.
         table.loc[table["parameter"] == "shape", "estimate"] = np.median(posterior.draws["shape"])
-    few = representative(posterior.draws, variant.family, eyes)
+    few = representative(_own_parameters(variant, posterior.draws), variant.family, eyes)
     return vars(posterior) | {"table": table, "few": few}
 
 
+def _is_published(variant: Variant) -> bool:
+    """Only independent eyes' slopes follow the sech distribution itself."""
+    return variant.family == "sech" and not variant.nested
+
+
+def _with_published(variant: Variant, named: dict[str, Floats]) -> dict[str, Floats]:
+    if not _is_published(variant):
+        return named
+    form = published_form(
+        named["slope"], named["eye_slope_scale"], named["shape"], variant.direction
+    )
+    return named | dict(zip(PUBLISHED, form, strict=True))
+
+
+def _own_parameters(variant: Variant, named: dict[str, Floats]) -> dict[str, Floats]:
+    """Without those that only restate others."""
+    return {n: v for n, v in named.items() if not (_is_published(variant) and n in PUBLISHED)}
+
+
 def _maximum_likelihood(program: Program) -> Bundle:
-    """Wald intervals, on the unbounded scale for bounded parameters, so they respect the bounds."""
     target, variant = program.target(), program.variant
     found = maximise(target, f"Fitting the {variant.family} model")
-
-    def named(points: Floats) -> Floats:
-        return np.stack(list(program.report(target.named(points)).values()), axis=-1)
-
-    names, values = list(program.report(target.named(found.point))), named(found.point)
-    free, bounded = target.unconstrain(found.point), np.isfinite(target.each("lower"))
-    slope = target.constrain(free)[1]
-    step = 1e-3 * np.diag(slope)
-    jacobian = (named(found.point + step) - named(found.point - step)).T / np.diag(2 * step)
-    covariance = jacobian @ found.covariance @ jacobian.T
-    sd = np.sqrt(np.diag(covariance))
-    margin = Z * np.sqrt(np.diag(found.covariance)) / slope
-    ends = [named(target.constrain(free + sign * margin)[0]) for sign in (-1, 1)]
-    linear = ~(jacobian[:, bounded] != 0).any(axis=1)
-    table = pd.DataFrame({"parameter": names, "estimate": values, "sd": sd})
-    table["lower"] = np.where(linear, values - Z * sd, np.minimum(*ends))
-    table["upper"] = np.where(linear, values + Z * sd, np.maximum(*ends))
-    table.loc[(jacobian[:, found.flat & bounded] != 0).any(axis=1), ["sd", "lower", "upper"]] = (
-        np.nan
-    )
-    table[["ess_bulk", "ess_tail", "r_hat"]] = np.nan
+    table = wald_table(target, found, lambda stan: _with_published(variant, program.report(stan)))
 
     # Eyes are scored with the variances at their estimates and the coefficients uncertain.
-    noise = np.random.default_rng(0).standard_normal((2000, linear.sum()))
-    scatter = np.tile(values, (len(noise), 1))
-    factor = np.linalg.cholesky(covariance[np.ix_(linear, linear)])
-    scatter[:, linear] += (noise - noise.mean(axis=0)) @ factor.T
-    few = representative(dict(zip(names, scatter.T, strict=True)), variant.family, 10**9)
+    free = ~np.isfinite(target.each("lower"))
+    noise = np.random.default_rng(0).standard_normal((2000, free.sum()))
+    scatter = np.tile(found.point, (len(noise), 1))
+    factor = np.linalg.cholesky(found.covariance[np.ix_(free, free)])
+    scatter[:, free] += (noise - noise.mean(axis=0)) @ factor.T
+    few = representative(program.report(target.named(scatter)), variant.family, SMALL_COHORT)
     log_likelihood = found.log_likelihood + program.log_jacobian
-    checks = {"log_likelihood": log_likelihood, "aic": 2 * (len(names) - log_likelihood)}
+    checks = {"log_likelihood": log_likelihood, "aic": 2 * (len(found.point) - log_likelihood)}
     parts = {"table": table, "draws": None, "few": few, "method": "ml", "checks": checks}
     return parts | {"problems": found.problems}

@@ -10,7 +10,7 @@ from stanprog.options import takes
 from stanprog.rates.assess import assess, calibration, fitted_values
 from stanprog.rates.estimate import Estimate, estimate
 from stanprog.rates.eyes import Judgement, eye_table
-from stanprog.rates.model import RatesModel, measured_range
+from stanprog.rates.model import RatesModel, case_mix, measured_range
 from stanprog.rates.options import DemoOptions, RatesOptions
 from stanprog.rates.prepare import Prepared, prepare
 from stanprog.rates.simulate import simulate_rnfl
@@ -38,7 +38,7 @@ def fit_rates(data: Source, **options: Any) -> Result:
         prepared = prepare(data, chosen)
         visits, cohort = prepared.visits, prepared.cohort
         baseline = _baseline(prepared, chosen.describe)
-        fits = {f: estimate(cohort, prepared.variant(f), chosen) for f in chosen.family}
+        fits = {str(f): estimate(cohort, prepared.variant(f), chosen) for f in chosen.family}
         assessed = {family: assess(fit, cohort, judgement) for family, fit in fits.items()}
         comparison = comparison_table(list(fits.values()), list(assessed.values()))
         family = comparison["family"][0]
@@ -97,6 +97,7 @@ def _model(prepared: Prepared, best: Estimate, judgement: Judgement) -> RatesMod
         judgement=judgement,
         covariates=prepared.eye_terms,
         visit_covariates=prepared.visit_terms,
+        case_mix=case_mix(best.population, prepared.cohort.eye_design),
         columns={name: getattr(options, name) for name in COLUMNS},
         rules={name: getattr(options, name) for name in RULES},
         unit=options.unit,

@@ -23,6 +23,7 @@ FORMAT_VERSION = 1
 class RatesModel:
     """`columns` and `rules` are the options that new data are read with.
 
+    `case_mix` is the mean and covariance of what the covariates add to level and slope.
     `limits` is the measure's range. `from_zero` says that every fitted eye's times began at 0.
     """
 
@@ -33,6 +34,7 @@ class RatesModel:
     judgement: Judgement
     covariates: Sequence[Term]
     visit_covariates: Sequence[Term]
+    case_mix: Mapping[str, Any]
     columns: Mapping[str, Any]
     rules: Mapping[str, Any]
     unit: str
@@ -62,6 +64,12 @@ class RatesModel:
         for name in ("covariates", "visit_covariates"):
             parts[name] = [Term(**term) for term in stored[name]]
         return cls(**parts)
+
+
+def case_mix(population: Population, eye_design: Floats) -> dict[str, Floats]:
+    middle = population.middle()
+    added = np.vstack(middle.expected(eye_design)) - np.vstack(middle.expected(0 * eye_design))
+    return {"mean": added.mean(axis=1), "covariance": np.cov(added)}
 
 
 def measured_range(outcome: Floats) -> tuple[float, float]:

@@ -96,7 +96,7 @@ def prepare(data: Source, options: ModelOptions) -> Prepared:
 def _check_names(eye_terms: list[Term], visit_terms: list[Term], options: ModelOptions) -> None:
     names = [normal(term.column) for term in eye_terms + visit_terms]
     for name in names:
-        if name in RESERVED:
+        if name in RESERVED or ("sech" in options.family and name in ("b", "c", "t")):
             raise InputError(f"A covariate cannot be called '{name}'. Rename that column.")
         if names.count(name) > 1:
             raise InputError(

@@ -1,5 +1,8 @@
 """Blocks that several reports share."""
 
+from collections.abc import Sequence
+from typing import Any
+
 import pandas as pd
 
 from stanprog.report.page import Page, interval, number
@@ -24,10 +27,8 @@ def outcome_label(result: Result, per_year: bool = False) -> str:
 
 
 def cohort_sentence(page: Page, result: Result) -> None:
-    counts = result.summary
-    page.text(
-        f"{counts['visits']:,} visits of {counts['eyes']:,} eyes of {counts['patients']:,} patients."
-    )
+    visits, eyes, patients = (result.summary[name] for name in ("visits", "eyes", "patients"))
+    page.text(f"{visits:,} visits of {eyes:,} eyes of {patients:,} patients.")
 
 
 def baseline_section(page: Page, result: Result) -> None:
@@ -54,3 +55,14 @@ def population_table(page: Page, population: pd.DataFrame) -> None:
     if "r_hat" in table:
         table = table.assign(r_hat=table["r_hat"].map("{:.3f}".format))
     page.table(table.rename(columns=names), "Population parameters, as in population.csv.")
+
+
+def p_value(p: float) -> str:
+    return "< 0.001" if p < 0.001 else "" if pd.isna(p) else f"{p:.3f}"
+
+
+def shared_legend(source: Any, spare: Sequence[Any]) -> None:
+    """Blank the spare panels, and put the legend of `source` in the first."""
+    for axes in spare:
+        axes.axis("off")
+    spare[0].legend(*source.get_legend_handles_labels(), loc="center")

@@ -34,9 +34,9 @@ def _population(page: Page, result: Result) -> None:
     settings, family = result.summary["settings"], result.summary["family"]
     nesting = "eyes nested in patients" if settings["nest"] == "patient" else "independent eyes"
     page.text(
-        f"The model has {NAMES[family]} effects, {nesting} and {settings['noise']} noise. Slopes are "
-        "per year. Numeric covariates are centred at their means, and 'slope:x' is the change in "
-        "slope per unit of x. A Student scale is smaller than the SD that it implies."
+        f"The model has {NAMES[family]} effects, {nesting} and {settings['noise']} noise. "
+        "Slopes are per year. Numeric covariates are centred at their means, and 'slope:x' is the "
+        "change in slope per unit of x. A Student scale is smaller than the SD that it implies."
     )
     population_table(page, result.population)
 
@@ -111,8 +111,9 @@ def _diagnostics(page: Page, result: Result) -> None:
     ]
     page.table(
         pd.DataFrame(rows),
-        f"A fit passes with an effective sample size (ESS) of {result.summary['settings']['min_ess']}"
-        ", R-hat up to 1.01, Pareto k up to 0.7 and no divergence.",
+        "A fit passes with an effective sample size (ESS) of "
+        f"{result.summary['settings']['min_ess']}, R-hat up to 1.01, Pareto k up to 0.7 and "
+        "no divergence.",
     )
     priors = ", ".join(f"{name} = {value:g}" for name, value in result.details["priors"].items())
     page.text(f"Priors, on standardised data: {priors}.")

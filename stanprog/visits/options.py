@@ -56,6 +56,9 @@ class CohortOptions(FileOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        limits = self.valid_range
-        if limits is not None and (len(limits) != 2 or limits[0] >= limits[1]):
-            raise InputError(f"--valid-range must be a low and a higher number, not {limits}.")
+        check_range(self.valid_range)
+
+
+def check_range(limits: tuple[float, ...] | None) -> None:
+    if limits is not None and (len(limits) != 2 or limits[0] >= limits[1]):
+        raise InputError(f"--valid-range must be a low and a higher number, not {limits}.")

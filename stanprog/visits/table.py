@@ -150,7 +150,12 @@ def read_visits(
     source: Source, options: FileOptions, measures: Sequence[str] = (), *, keep_empty: bool = False
 ) -> Visits:
     """`measures` are numeric columns. A row that lacks one is left out, unless `keep_empty`."""
-    sheet = open_sheet(source, options, list(measures))
+    return visits_in(open_sheet(source, options, list(measures)), measures, keep_empty=keep_empty)
+
+
+def visits_in(sheet: Sheet, measures: Sequence[str] = (), *, keep_empty: bool = False) -> Visits:
+    """`read_visits` for a sheet that is already open."""
+    options = sheet.options
     empty = {name: np.isnan(sheet.numbers(name)) for name in measures}
     sheet.column(options.time, "Name the column of visit times with --time.")
     patient = sheet.text(options.patient, [""])

@@ -109,7 +109,7 @@ class Mixture(NamedTuple):
         return Mixture._make([self.weight, *means, *variances, self.df])
 
     def pooled(self, groups: int) -> Mixture:
-        """Average out the draws. Each node's draws merge, moments kept, into `groups` components."""
+        """Average out the draws: each node's merge, moments kept, into `groups` components."""
         nodes, draws, eyes = self.weight.shape
         weight, level, slope, v11, v12, v22, noise = (
             part.reshape(nodes * groups, draws // groups, eyes) for part in self[:7]

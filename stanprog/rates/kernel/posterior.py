@@ -52,6 +52,12 @@ class Population:
     def __len__(self) -> int:
         return len(self.draws["slope"])
 
+    def middle(self) -> Population:
+        """One draw at the medians, for studies in which the population's uncertainty is slight."""
+        return Population(
+            self.variant, {n: np.median(v, keepdims=True) for n, v in self.draws.items()}
+        )
+
     def column(self, name: str) -> Any:
         return self.draws[name][:, None] if name in self.draws else None
 

@@ -1,0 +1,1 @@
+"""The validation studies of Swaminathan and others: prediction, and detection of progression."""
