@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from stanprog.report.page import Page, interval, number
-from stanprog.report.risk_figures import draw_accuracy, draw_tree, draw_tuning, percent
+from stanprog.report.risk_figures import draw_accuracy, draw_tree, draw_tuning, percent, percentile
 from stanprog.result import Result
 
 _TITLES = {
@@ -144,7 +144,7 @@ def _stability(page: Page, result: Result) -> None:
         table = {
             "Split": splits["higher_risk"]
             + (", where " + splits["among"]).where(splits.index > 0, ""),
-            "Percentile": ["" if pd.isna(v) else f"{v:.0f}" for v in splits["percentile"]],
+            "Percentile": splits["percentile"].map(percentile),
             "Found again": splits["same_place"].map(percent),
             "Range of the cut": ["" if pd.isna(a) else f"{a:g} to {b:g}" for a, b in cuts],
         }

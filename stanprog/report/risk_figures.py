@@ -23,6 +23,10 @@ def percent(share: float) -> str:
     return "" if pd.isna(share) else f"{share:.1%}".replace("100.0%", "100%")
 
 
+def percentile(value: float) -> str:
+    return "" if pd.isna(value) else "<1" if value < 1 else ">99" if value > 99 else f"{value:.0f}"
+
+
 def draw_tree(page: Page, branches: pd.DataFrame, nodes: pd.DataFrame, saved_counts: bool) -> None:
     """A line per node, indented under its parent, so that any tree fits the page."""
     labels = [_label(branch) for branch in branches.itertuples()]
@@ -50,7 +54,7 @@ def draw_tree(page: Page, branches: pd.DataFrame, nodes: pd.DataFrame, saved_cou
             if branch.node:
                 box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colours[row], "lw": 1.6}
                 axes.text(x, y, branch.node, ha="center", weight="bold", bbox=box, **look)
-            axes.text(x + 0.02, y, "\n".join(labels[row]), **look)
+            axes.text(x + 0.024, y, "\n".join(labels[row]), **look)
             axes.text(_COUNTS, y, f"{branch.events:,} / {branch.pairs:,}", ha="right", **look)
             words = f"{percent(risk[row])} {bands.get(branch.node, '')}"
             axes.text(_BAR + widths[row] + 0.007, y, words, **look)
@@ -61,7 +65,9 @@ def _x(depth: Any) -> Any:
 
 
 def _label(branch: Any) -> list[str]:
-    place = "" if pd.isna(branch.percentile) else f"  [percentile\xa0{branch.percentile:.0f}]"
+    place = (
+        "" if pd.isna(branch.percentile) else f"  [percentile\xa0{percentile(branch.percentile)}]"
+    )
     return textwrap.wrap(branch.condition + place, 62 - 3 * branch.depth, max_lines=12)
 
 

@@ -63,14 +63,17 @@ def grow(sample: Sample, totals: Floats, growth: Growth) -> list[Tree]:
     cells, (pairs, events) = sample.cells[present], totals[:, present]
     scale = _scales(cells, sample.categorical, pairs, events)
     features = np.array([row[codes] for row, codes in zip(scale, cells.T, strict=True)]).T
-    trees = []
+    # Checking the input takes a third of a small fit, but is also what finds missing values.
+    incomplete, trees = bool(np.isnan(features).any()), []
     for least in growth.min_leaf:
         grower = DecisionTreeRegressor(
             max_depth=growth.max_depth,
             min_weight_fraction_leaf=min((least - 0.5) / pairs.sum(), 0.5),
             random_state=0,
         )
-        grown = grower.fit(features, events / pairs, sample_weight=pairs).tree_
+        grown = grower.fit(
+            features, events / pairs, sample_weight=pairs, check_input=incomplete
+        ).tree_
         is_leaf, predictor = grown.children_left < 0, np.maximum(grown.feature, 0)
         children = np.column_stack([grown.children_left, grown.children_right])
         children[is_leaf] = np.flatnonzero(is_leaf)[:, None]

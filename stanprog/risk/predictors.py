@@ -78,19 +78,19 @@ def round_cuts(values: Floats) -> list[float]:
     edges = np.unique(values)
     if len(edges) > MISSING:
         edges = np.unique(np.quantile(values, np.linspace(0, 1, MISSING), method="nearest"))
-    return [roundest(low, high) for low, high in itertools.pairwise(edges)]
+    return [roundest(low, high) for low, high in itertools.pairwise(edges.tolist())]
 
 
 def roundest(low: float, high: float) -> float:
     """The number with the fewest digits above `low` and up to `high`."""
-    first = math.ceil(math.log10(max(abs(low), abs(high))))
-    for power in range(first + 1, first - 16, -1):
-        for step in (10, 5):
-            near = round(high / (step * 10.0 ** (power - 1)))
-            for count in (near, near - 1):
-                if low < (cut := float(f"{count * step}e{power - 1}")) <= high:
-                    return cut
-    return float(high)
+    # A gap holds at most one multiple of a step wider than itself, so coarser steps add nothing.
+    power = math.ceil(math.log10(high - low)) - 1
+    for step in (10, 5, 1):
+        near = round(high / (step * 10.0**power))
+        for count in (near, near - 1):
+            if low < (cut := float(f"{count * step}e{power}")) <= high:
+                return cut
+    return high
 
 
 def fellow_visits(visits: Visits) -> Ints:

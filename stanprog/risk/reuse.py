@@ -58,7 +58,8 @@ def apply_tree(data: Source, options: RiskOptions, path: str) -> Result:
         found = _scored(saved, leaf[at_risk], at_risk)
     nodes, occasion = found.tables["nodes"], trial.occasions(found.lines, fellow)
     sizes = trial.trial_table(rules, taken, leaf[found.lines], occasion, found.risk_of, options)
-    scored = visits.without_visits(had, f"not scored: the eye already has '{question.event}'")
+    idle = had & ~np.isin(np.arange(len(had)), pairs.end if pairs else [])
+    scored = visits.without_visits(idle, f"the eye already has '{question.event}'")
     scores = _scores(saved, visits, at_risk, codes[at_risk], leaf[at_risk])
     notes = [
         *(["The tree was grown on simulated data."] if saved.simulated else []),

@@ -106,11 +106,14 @@ def _restored(model: dict[str, Any]) -> SavedTree:
     if not ((tree.events >= 0) & (tree.events <= tree.pairs) & (tree.pairs > 0)).all():
         raise ValueError("its counts are impossible")
     leaves = [nodes[node] for node in tree.leaves]
+    flagged, risk = np.array([leaf["flagged"] for leaf in leaves], bool), tree.risk[tree.leaves]
+    if risk[flagged].min(initial=np.inf) <= risk[~flagged].max(initial=-np.inf):
+        raise ValueError("its flagged leaves are not its riskiest")
     low, middle, high = map(float, model["bands"])
     return SavedTree(
         Question(**model["question"]),
         Rules(tree, predictors, np.array([bool(node.get("met_missing")) for node in nodes])),
-        np.array([leaf["flagged"] for leaf in leaves], bool),
+        flagged,
         np.array([leaf["held_out_risk"] for leaf in leaves], float),
         (low, middle, high),
         bool(model["simulated"]),

@@ -71,12 +71,13 @@ class Tree:
 
     def keeping(self, kept: Flags) -> Tree:
         """Cut above each split that is not `kept`. Nodes run depth first, the safer arm first."""
-        order, waiting, risk = [], [0], self.risk
-        kept = kept & self.is_split
+        kept, risk = kept & self.is_split, self.risk[self.children]
+        riskier_first = np.where(risk[:, :1] > risk[:, 1:], self.children, self.children[:, ::-1])
+        order, waiting, arms = [], [0], riskier_first.tolist()
         while waiting:
             order.append(node := waiting.pop())
             if kept[node]:
-                waiting += sorted(self.children[node], key=lambda child: -risk[child])
+                waiting += arms[node]
         place = np.zeros(len(kept), np.intp)
         place[order] = np.arange(len(order))
         children = np.where(kept[:, None], self.children, np.arange(len(kept))[:, None])
@@ -113,7 +114,8 @@ def worth_keeping(tree: Tree, complexity: Floats) -> Flags:
         kept[node] = apart < cost[node]
         cost[node] = np.minimum(apart, cost[node])
     for node, first, second in tree.splits:
-        kept[[first, second]] &= kept[node]
+        kept[first] &= kept[node]
+        kept[second] &= kept[node]
     return kept
 
 
@@ -124,8 +126,9 @@ def pruned(tree: Tree, complexity: float) -> Tree:
 def pruned_risks(tree: Tree, kept: Flags) -> Floats:
     """(complexities, leaves): the risk that each subtree gives to each leaf of the whole tree."""
     risk = np.repeat(tree.risk[:, None], kept.shape[1], axis=1)
-    for node, first, second in tree.splits:
-        risk[[first, second]] = np.where(kept[node], risk[[first, second]], risk[node])
+    for node, *children in tree.splits:
+        for child in children:
+            np.copyto(risk[child], risk[node], where=~kept[node])
     return risk[tree.leaves].T
 
 

@@ -57,16 +57,20 @@ def tune(sample: Sample, fold: Ints, growth: Growth) -> Tuned:
     task = functools.partial(_grow_without, sample, totals, growth)
     grown = dict(zip(left_out, spread(task, left_out, "Tuning the tree"), strict=True))
 
-    def tuned_without(*outer: int) -> tuple[Tree, pd.DataFrame]:
+    def tuned_without(*outer: int) -> tuple[Tree, dict[str, Floats]]:
         inner = [grown[tuple(sorted((*outer, k)))][1][k] for k in folds if k not in outer]
-        table = _candidates(np.array(inner), growth)
-        size, complexity = table.loc[table["chosen"].idxmax(), ["min_leaf", "complexity"]]
-        return pruned(grown[outer][0][growth.min_leaf.index(size)], complexity), table
+        scores = _candidates(np.array(inner), growth.tune_by)
+        step, size = divmod(scores["chosen"].argmax(), len(growth.min_leaf))
+        return pruned(grown[outer][0][size], COMPLEXITY[step]), scores
 
-    tree, table = tuned_without()
-    sizes = [worth_keeping(whole, COMPLEXITY).sum(axis=0) + 1 for whole in grown[()][0]]
-    table.insert(2, "leaves", np.transpose(sizes).ravel())
-    return Tuned(tree, [tuned_without(k)[0] for k in folds], table)
+    tree, scores = tuned_without()
+    leaves = [worth_keeping(whole, COMPLEXITY).sum(axis=0) + 1 for whole in grown[()][0]]
+    candidates = {
+        "min_leaf": np.tile(growth.min_leaf, len(COMPLEXITY)),
+        "complexity": np.repeat(COMPLEXITY, len(growth.min_leaf)),
+        "leaves": np.transpose(leaves).ravel(),
+    }
+    return Tuned(tree, [tuned_without(k)[0] for k in folds], pd.DataFrame(candidates | scores))
 
 
 def _grow_without(
@@ -91,16 +95,8 @@ def _score(leaf: Ints, risk: Floats, counts: Floats) -> Floats:
     return np.array(np.broadcast_arrays(error, pairs.sum(), *concordance(risk, pairs, events)))
 
 
-def _candidates(scores: Floats, growth: Growth) -> pd.DataFrame:
+def _candidates(scores: Floats, tune_by: str) -> dict[str, Floats]:
     error, pairs, wins, contests = scores.sum(axis=0)
     brier, auc = error / pairs, wins / np.maximum(contests, 1)
-    best = np.argmin((brier if growth.tune_by == "brier" else -auc).round(12))
-    return pd.DataFrame(
-        {
-            "min_leaf": np.tile(growth.min_leaf, len(COMPLEXITY)),
-            "complexity": np.repeat(COMPLEXITY, len(growth.min_leaf)),
-            "brier": brier,
-            "auc": auc,
-            "chosen": np.arange(len(auc)) == best,
-        }
-    )
+    best = np.argmin((brier if tune_by == "brier" else -auc).round(12))
+    return {"brier": brier, "auc": auc, "chosen": np.arange(len(auc)) == best}

@@ -16,12 +16,11 @@ def logistic_risks(
     values: Sequence[Floats], categorical: Flags, event: Flags, fold: Ints
 ) -> Floats:
     """Each pair's risk from the other folds. A category comes as its code, and NaN is missing."""
-    blocks = []
+    blocks = [np.zeros(len(event))]  # So that there is a column when no predictor is usable.
     for column, is_category in zip(values, categorical, strict=True):
         if is_category:
             blocks.append(column[:, None] == np.unique(column)[1:])
-        else:
-            lacking = np.isnan(column)
+        elif not (lacking := np.isnan(column)).all():
             unit = np.where(lacking, 0, (column - np.nanmean(column)) / (np.nanstd(column) or 1))
             blocks += [unit, lacking] if lacking.any() else [unit]
     task = functools.partial(_held_out, np.column_stack(blocks).astype(float), event, fold)

@@ -1,0 +1,97 @@
+"""Check `risk` against known truths and against rpart, in about three minutes.
+
+Needs Rscript with rpart and jsonlite. STANPROG_COHORTS adds the real cohorts.
+"""
+
+import numpy as np
+import pandas as pd
+from risk_cases import QUIET, SIMULATED, print_table, real_cases, run_rpart, training_of
+
+import stanprog
+from stanprog.risk.resampling import interval, resample
+from stanprog.risk.roc import Scored
+from stanprog.risk.simulate import DRUSEN_CUT, FOCI_CUT
+
+COHORTS = 50
+
+
+def planted(eyes):
+    """The first two splits, and the riskiest leaf's risk against the truth of its own pairs."""
+    found = []
+    for seed in range(COHORTS):
+        cohort = stanprog.simulate("conversion", eyes, seed)
+        fit = stanprog.fit_risk(cohort, **SIMULATED, **QUIET, stability=0, bootstrap=400)
+        cuts = fit.splits.drop_duplicates("predictor").set_index("predictor")["cut"]
+        right = cuts.get("foci") == FOCI_CUT and abs(cuts.get("drusen", 0) - DRUSEN_CUT) <= 0.03
+        top = fit.nodes.loc[fit.nodes["risk"].idxmax()]
+        rows = fit.pairs["row"][fit.pairs["node"] == top["node"]]
+        truth = cohort["true_risk"][rows - 2].mean()
+        covered = top["held_out_lower"] <= truth <= top["held_out_upper"]
+        errors = (top["risk"] - truth, top["held_out_risk"] - truth)
+        found.append((right, right and len(fit.nodes) == 3, *errors, covered))
+    right, exact, own, held, covered = np.mean(found, axis=0)
+    return eyes, f"{right:.0%}", f"{exact:.0%}", f"{own:+.3f}", f"{held:+.3f}", f"{covered:.0%}"
+
+
+def identifying(tune_by):
+    """Patients differ widely in loss of vision, and the predictors only say who they are."""
+    found = []
+    for seed in range(COHORTS):
+        rng = np.random.default_rng(seed)
+        patient, years = np.divmod(np.arange(150 * 10), 10)
+        cohort = pd.DataFrame({"patient": patient, "years": years})
+        cohort["va"] = 90 - 8 * (rng.random(150) < 0.3)[patient] * years + rng.normal(0, 2, 1500)
+        cohort[["a", "b", "c"]] = rng.random((150, 3))[patient]
+        options = {"outcome": "va", "loss": 5, "predictors": "a + b + c", "tune_by": tune_by}
+        summary = stanprog.fit_risk(cohort, **options, **QUIET, stability=0, bootstrap=400).summary
+        covered = summary["auc_lower"] <= 0.5 <= summary["auc_upper"]
+        found.append((summary["auc"], summary["apparent_auc"], covered))
+    (auc, apparent, covered), spread = np.mean(found, axis=0), np.std(found, axis=0)[0]
+    return tune_by, f"{auc:.3f} ({spread:.3f})", f"{apparent:.3f}", f"{covered:.0%}"
+
+
+def resampled_auc(training, risk):
+    """Within folds, on the same resamples of patients for every model."""
+    scores, group = np.unique(np.column_stack([training.fold, risk]), axis=0, return_inverse=True)
+    pairs = training.pairs
+    (counts,) = resample(pairs.patient, pairs.event, [(group, len(scores))], 1000, 0)
+    return Scored(scores[:, 1], scores[:, 0], counts).auc()
+
+
+def against_rpart(label, data, settings):
+    fit = stanprog.fit_risk(data, **settings, **QUIET, stability=0)
+    training, options = training_of(data, settings)
+    ours, summary = resampled_auc(training, fit.pairs["held_out_risk"]), fit.summary
+    line = [label, f"{summary['events']:,} / {summary['pairs']:,}", f"{ours[0]:.3f}"]
+    for run in run_rpart(training, options, ["plain", "own"]).values():
+        theirs = resampled_auc(training, run["risk"])
+        gain, lower, upper = interval(ours - theirs)
+        line.append(f"{theirs[0]:.3f}; {gain:+.3f} ({lower:+.3f} to {upper:+.3f})")
+    return [*line, f"{summary['logistic_auc']:.3f}"]
+
+
+def main():
+    print_table(
+        ["Eyes", "Rule found", "And no other split", "Bias, own risk", "Bias, held out", "Covered"],
+        map(planted, (150, 300, 1000)),
+    )
+    print_table(
+        ["Tuned by", "Held-out AUC (SD)", "Apparent AUC", "Interval holds 0.5"],
+        map(identifying, ("brier", "auc")),
+    )
+    simulated = ("Simulated, 1,000 eyes", stanprog.simulate("conversion", 1000), SIMULATED)
+    print_table(
+        [
+            "Cohort",
+            "Events / pairs",
+            "stanprog",
+            "rpart, same procedure",
+            "rpart's own",
+            "Logistic",
+        ],
+        (against_rpart(*case) for case in [simulated, *real_cases()]),
+    )
+
+
+if __name__ == "__main__":
+    main()

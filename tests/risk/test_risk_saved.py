@@ -1,0 +1,104 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import stanprog
+from stanprog import InputError
+
+NEW_EYES = pd.DataFrame(
+    {"patient": list("abcd"), "years": 0, "foci": [3, 4, 9, None], "drusen": [1, 0.249, 0.25, 1]}
+)
+
+
+def test_the_saved_tree_holds_rules_and_counts_only(tree_file):
+    model = json.loads(tree_file.read_text())
+    assert (model["format_version"], model["kind"]) == (1, "risk")
+    assert [predictor["column"] for predictor in model["predictors"]] == ["foci", "drusen"]
+    assert "SIM0" not in tree_file.read_text()
+
+
+def test_new_eyes_without_outcomes_are_scored(fit, tree_file, tmp_path):
+    scored = stanprog.fit_risk(NEW_EYES, tree_file=tree_file, leaves="C")
+    assert list(scored.scores["node"]) == ["A", "B", "C", "A"]
+    assert list(scored.scores["risk"][:3]) == list(fit.nodes["risk"])
+    assert list(scored.scores["incomplete"]) == [False, False, False, True]
+    assert scored.summary["trial_risk"] == pytest.approx(fit.nodes["held_out_risk"][2])
+    assert scored.summary["trial_screened"] == 4 * scored.summary["trial_enrolled"]
+    assert "not validated" in (scored.save(tmp_path) / "report.html").read_text()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_bushy_tree_sorts_its_own_pairs_alike_once_saved(grow, seed, tmp_path):
+    data = stanprog.simulate("conversion", 300, seed)
+    rng = np.random.default_rng(seed)
+    data["site"] = rng.choice([*"abcdef", None], len(data))
+    data["flag"] = rng.choice([0, 1, np.nan], len(data))
+    data["va"] += (
+        4 * data["site"].isin(["b", "e"]) + 4 * data["flag"].isna() + (data["flag"] == 1) * 4
+    )
+    loss = {"event": None, "outcome": "va", "loss": 3}
+    fit = grow(data, **loss, predictors="site + flag + choroid + va", tune_by="auc", bootstrap=0)
+    fit.save(tmp_path, report=False)
+    again = stanprog.fit_risk(data, tree_file=tmp_path, bootstrap=0)
+    assert len(fit.nodes) > 5
+    columns = ["node", "rule", "pairs", "events", "odds_ratio", "flagged"]
+    pd.testing.assert_frame_equal(again.nodes[columns], fit.nodes[columns])
+    assert again.summary["auc"] == pytest.approx(fit.summary["apparent_auc"])
+    unseen = stanprog.fit_risk(data.replace({"site": {"a": "z"}}), tree_file=tmp_path, bootstrap=0)
+    assert any("'site' has 'z'" in note for note in unseen.summary["notes"])
+
+
+def test_validation_on_another_cohort_with_other_column_names(tree_file, tmp_path):
+    other = stanprog.simulate("conversion", 800, seed=1).rename(columns={"ga": "atrophy"})
+    checked = stanprog.fit_risk(other, tree_file=tree_file, event="atrophy", bootstrap=200)
+    pairs, summary = checked.pairs, checked.summary
+    assert summary["auc"] == pytest.approx(roc_auc_score(pairs["event"], pairs["risk"]))
+    assert summary["observed_over_expected"] == pytest.approx(pairs.event.sum() / pairs.risk.sum())
+    assert summary["sensitivity"] == pytest.approx(
+        (pairs["node"][pairs["event"] == 1] > "A").mean()
+    )
+    assert len(checked.scores) == (other["atrophy"] == 0).sum()
+    assert len(checked.excluded) == other["atrophy"].sum() - summary["events"]
+    assert "Observed over expected" in (checked.save(tmp_path) / "report.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"horizon": 2}, "--horizon 2.0 contradicts"),
+        ({"predictors": "foci"}, "names its own predictors"),
+        ({"validate": True}, "no column 'ga'"),
+        ({"tree_file": "nowhere.json"}, "There is no file"),
+    ],
+)
+def test_options_that_do_not_fit_the_tree_are_refused(tree_file, options, message):
+    with pytest.raises(InputError, match=message):
+        stanprog.fit_risk(NEW_EYES, **{"tree_file": tree_file} | options)
+
+
+def test_eyes_without_a_predictor_of_the_tree_are_refused(tree_file):
+    with pytest.raises(InputError, match="no column 'drusen'"):
+        stanprog.fit_risk(NEW_EYES.drop(columns="drusen"), tree_file=tree_file)
+
+
+@pytest.mark.parametrize(
+    ("damage", "message"),
+    [
+        (lambda model: model.update(kind="rates"), "not a risk tree"),
+        (lambda model: model.update(format_version=2), "Upgrade stanprog"),
+        (lambda model: model.pop("nodes"), "not a whole risk tree"),
+        (lambda model: model["nodes"][2].update(children=[0, 1]), "do not form a tree"),
+        (lambda model: model["nodes"][1].update(pairs=0), "counts are impossible"),
+        (lambda model: model["nodes"][1].update(flagged=True), "not its riskiest"),
+    ],
+)
+def test_a_damaged_tree_is_refused(tree_file, tmp_path, damage, message):
+    model = json.loads(tree_file.read_text())
+    model["nodes"][3]["flagged"] = False
+    damage(model)
+    (tmp_path / "model.json").write_text(json.dumps(model))
+    with pytest.raises(InputError, match=message):
+        stanprog.fit_risk(NEW_EYES, tree_file=tmp_path)
