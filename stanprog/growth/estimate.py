@@ -36,6 +36,7 @@ class Estimate:
     method: str
     problems: list[str]
     chains: dict[str, Floats] | None = None
+    sampler: str | None = None
     checks: dict[str, Any] | None = None
     from_cache: bool = True
 
@@ -46,7 +47,10 @@ def describe(estimates: Mapping[str, Any], draws: Mapping[str, Floats]) -> pd.Da
         (name, np.mean(value), np.std(draws[name]), *np.quantile(draws[name], [0.025, 0.975]))
         for name, value in estimates.items()
     ]
-    return pd.DataFrame(rows, columns=["parameter", "estimate", "sd", "lower", "upper"])
+    table = pd.DataFrame(rows, columns=["parameter", "estimate", "sd", "lower", "upper"])
+    # An estimate on a boundary, such as a variance of zero, has all its draws on one side.
+    limits = table[["estimate", "lower", "upper"]]
+    return table.assign(lower=limits.min(axis=1), upper=limits.max(axis=1))
 
 
 def with_clinical(values: Mapping[str, Floats], area: float) -> dict[str, Floats]:
@@ -91,6 +95,7 @@ def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -
     """The imputations' draws are mixed. Each is checked alone, and the table shows the worst."""
     found = spread(partial(_sample, options), programs)
     posteriors = [posterior for posterior, _ in found]
+    slowest = max(posteriors, key=lambda posterior: posterior.method == "nuts")
     length = min(posterior.draws["rate"].shape[1] for posterior in posteriors)
     parts = [_thinned(posterior.draws, length) for posterior in posteriors]
     if options.lambda_ is not None:
@@ -104,10 +109,11 @@ def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -
         Population(_interleaved(means), programs[0].columns),
         Population(_interleaved(kept), programs[0].columns),
         describe(chains, chains).join(checks, on="parameter"),
-        "nuts" if any(p.method == "nuts" for p in posteriors) else posteriors[0].method,
+        "nuts" if slowest.method == "nuts" else "auto",
         list(dict.fromkeys(problem for p in posteriors for problem in p.problems)),
         {n: v for n, v in chains.items() if n != "lambda" or options.lambda_ is None},
-        posteriors[0].checks,
+        slowest.method,
+        slowest.checks,
         all(hit for _, hit in found),
     )
 

@@ -1,4 +1,4 @@
-"""A growth fit in words: its answer, its cautions, and the cohort's characteristics."""
+"""A growth fit in words: its answer and its cautions."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -7,9 +7,11 @@ import numpy as np
 import pandas as pd
 
 from stanprog.errors import counted, listing
+from stanprog.growth.lesions import AFTER_LESION
 from stanprog.growth.options import GrowthOptions
 from stanprog.growth.outlook import NOT_GROWING
-from stanprog.growth.study import AFTER_LESION, Study
+from stanprog.growth.study import Study
+from stanprog.visits.describe import baseline_table, usual_characteristics
 
 # An AIC this much lower is strong evidence for the other model.
 DECISIVE_AIC = 10
@@ -20,13 +22,15 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
 
     def quoted(name: str, unit: str) -> str:
         estimate, lower, upper = rows.loc[name, ["estimate", "lower", "upper"]]
-        limits = f" (95% interval {lower:.3g} to {upper:.3g})" if np.isfinite(lower + upper) else ""
-        return f"{estimate:.3g}{unit}{limits}"
+        limits = (
+            f" (95% interval {lower:#.3g} to {upper:#.3g})" if np.isfinite(lower + upper) else ""
+        )
+        return f"{estimate:#.3g}{unit}{limits}"
 
     text = (
         f"In {counted(figures['eyes'], 'eye')} of {counted(figures['patients'], 'patient')}, a "
         f"lesion of {figures['at_area']:g} mm² grows by {quoted('area_rate', ' mm²/year')}, or "
-        f"{rows.loc['sqrt_area_rate', 'estimate']:.3g} mm/year in √area. The Box-Cox power λ is "
+        f"{rows.loc['sqrt_area_rate', 'estimate']:#.3g} mm/year in √area. The Box-Cox power λ is "
         f"{quoted('lambda', '')}."
     )
     if np.isfinite(age := figures.get("onset_age_median", np.nan)):
@@ -96,25 +100,12 @@ def _on_fit(
         yield "The fit without the last visits did not converge, so that check is left out."
 
 
-def characteristics(study: Study) -> pd.DataFrame:
-    """The paper's Table 1, by eye: a median with quartiles and range, or a count."""
-    eyes, cohort = study.visits.eyes, study.cohorts[0]
-    columns = {
-        "Visits": eyes["visits"],
-        "Follow-up, years": eyes["follow_up"],
-        "Baseline area, mm²": pd.Series(cohort.outcome[cohort.order == 0]),
-        **({} if study.ages is None else {"Baseline age, years": pd.Series(study.ages)}),
-        **{term.column: values for term, values in zip(study.terms, study.baseline, strict=True)},
-    }
-    rows = []
-    for name, values in columns.items():
-        missing, known = {"missing": int(values.isna().sum())}, values.dropna()
-        if values.dtype == object or known.isin([0, 1]).all():
-            for level, count in known.value_counts().sort_index().items():
-                label = f"{name} = {level if isinstance(level, str) else int(level)}"
-                rows.append({"name": label, "eyes": count, **missing})
-        else:
-            rows.append({"name": name, **known.describe().drop("count"), **missing})
-    return pd.DataFrame(rows).reindex(
-        columns=["name", "eyes", *pd.Series([0.0]).describe().index[1:], "missing"]
-    )
+def characteristics(study: Study, options: GrowthOptions) -> pd.DataFrame:
+    """The paper's Table 1. A 0/1 covariate is counted, not averaged."""
+    more = usual_characteristics(study.visits, study.terms)
+    for name, values in more.items():
+        if values.dtype != object and values.dropna().isin([0, 1]).all():
+            more[name] = values.map({0: "0", 1: "1"}).astype(object)
+    if study.ages is not None:
+        more[str(options.age)] = pd.Series(study.ages)
+    return baseline_table(study.visits, options.outcome, more)

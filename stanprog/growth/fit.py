@@ -42,10 +42,7 @@ def fit_growth(data: Source, **options: Any) -> Result:
     chosen = GrowthOptions.given(options)
     with running(chosen):
         study = read_study(data, chosen)
-        programs = [
-            Program(cohort, study.columns, chosen.random_slope, chosen.lambda_)
-            for cohort in study.cohorts
-        ]
+        programs = study.programs
         first_areas = study.cohorts[0].outcome[study.cohorts[0].order == 0]
         area = chosen.at_area or float(f"{np.median(first_areas):.1g}")
         found = spread(partial(find_peak, iterated=chosen.method == "iterated"), programs)
@@ -126,6 +123,7 @@ def _tables(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[st
         "population": population,
         "eyes": study.visits.eyes[["patient", "eye", "visits"]].join(eyes["table"]),
         "fitted": fitted,
+        "baseline": findings.characteristics(study, options),
     }
 
 
@@ -177,7 +175,8 @@ def _figures(
         "holdout": checks.holdout_figures(tables["holdout"]) if "holdout" in tables else None,
         "eyes_imputed": study.eyes_imputed,
         "imputations": len(study.cohorts) if study.eyes_imputed else 0,
-        "sampler": estimate.checks,
+        "sampler": estimate.sampler,
+        "checks": estimate.checks,
     }
 
 
@@ -195,7 +194,6 @@ def _details(
         "visits": table[["patient", "eye", "years"]].assign(
             **columns, **{options.outcome: cohort.outcome}
         ),
-        "characteristics": findings.characteristics(study),
         "untransformed": searched.untransformed,
     }
     if program.columns:

@@ -26,11 +26,9 @@ class Lines:
 
 def eye_lines(cohort: Cohort, population: Population) -> Lines:
     """The fellow eye informs the patient's effect, which is the prior for the eye's own visits."""
-    size = 2 if population.random_slope else 1
     level, rate, pace = population.expected_lines(cohort.eye_design)
-    information, score = _evidence(cohort, population, level, rate, pace, size)
-    factors = (population.factor(name)[:size, :size, None] for name in LEVELS)
-    own, shared = (_times(factor, factor.swapaxes(0, 1)) for factor in factors)
+    _, information, score = _evidence(cohort, population)
+    (own, shared), size = _covariances(population), len(score)
 
     passed = _damping(information, own) * (cohort.fellow >= 0)[:, None]
     told, hint = (_times(passed, part)[:, :, cohort.fellow] for part in (information, score))
@@ -45,18 +43,43 @@ def eye_lines(cohort: Cohort, population: Population) -> Lines:
     return lines
 
 
-def _evidence(
-    cohort: Cohort, population: Population, level: Floats, rate: Floats, pace: Floats, size: int
-) -> tuple[Floats, Floats]:
-    """What an eye's visits say of its effects: the information matrix and the score at zero."""
-    powers = cohort.years[:, None] ** np.arange(3)
-    count, total, squares = _sums(cohort, powers).T[:, :, None]
-    moments = np.array([[count, total], [total, squares]])[:size]
-    values = boxcox.transform(cohort.outcome[:, None], population["lambda"])
-    observed = np.array([_sums(cohort, values * powers[:, [k]]) for k in range(size)])
+def patient_log_likelihoods(cohort: Cohort, population: Population) -> Floats:
+    """(patients, draws). The eyes' effects are integrated out, and then the patient's."""
+    residuals, information, score = _evidence(cohort, population)
+    noise, (own, shared) = population["noise_scale"], _covariances(population)
+    jacobian = (population["lambda"] - 1) * np.log(cohort.outcome)[:, None]
+    per_visit = jacobian - 0.5 * ((residuals / noise) ** 2 + np.log(2 * np.pi * noise**2))
+    passed = _damping(information, own)
+    by_eye = _sums(cohort, per_visit) + _gain(score, own, passed)
+    first = np.flatnonzero(np.diff(cohort.patient, prepend=-1))
+    told, hint = (np.add.reduceat(_times(passed, x), first, axis=2) for x in (information, score))
+    return np.add.reduceat(by_eye, first) + _gain(hint, shared, _damping(told, shared))
+
+
+def _gain(score: Floats, covariance: Floats, damping: Floats) -> Floats:
+    """What integrating over a normal effect adds to the log-likelihood of an effect of zero."""
+    form = _times(score.swapaxes(0, 1), _times(covariance, _times(damping, score)))[0, 0]
+    return 0.5 * (form + np.linalg.slogdet(np.moveaxis(damping, (0, 1), (-2, -1)))[1])
+
+
+def _covariances(population: Population) -> list[Floats]:
+    """Of the eye's effects, and of the patient's."""
+    size = 1 + population.random_slope
+    factors = (population.factor(name)[:size, :size, None] for name in LEVELS)
+    return [_times(factor, factor.swapaxes(0, 1)) for factor in factors]
+
+
+def _evidence(cohort: Cohort, population: Population) -> tuple[Floats, Floats, Floats]:
+    """The visits' residuals without any effects, and each eye's information and score there."""
+    level, rate, pace = population.expected_lines(cohort.eye_design)
+    size, times = 1 + population.random_slope, cohort.years[:, None] ** np.arange(3)
+    residuals = boxcox.transform(cohort.outcome[:, None], population["lambda"])
+    residuals -= level[cohort.eye] + rate[cohort.eye] * times[:, [1]]
+    count, total, squares = _sums(cohort, times).T[:, :, None]
+    moments = np.array([[count, total], [total, squares]])[:size, :size]
+    observed = np.array([[_sums(cohort, residuals * times[:, [k]])] for k in range(size)])
     gain = pace / population["noise_scale"] ** 2
-    score = gain * (observed - moments[:, 0] * level - moments[:, 1] * rate)
-    return gain * pace * moments[:, :size], score[:, None]
+    return residuals, gain * pace * moments, gain * observed
 
 
 def _sums(cohort: Cohort, per_visit: Floats) -> Floats:

@@ -17,6 +17,8 @@ from stanprog.growth.program import ANGLE, CODE, EFFECTS, LAMBDA, RATE, SCALES, 
 # A fit has converged when a Newton step would raise its log-likelihood by less than this.
 SHORTFALL = 0.002
 ATTEMPTS = 3
+# L-BFGS stops at this rise per fit. A bootstrap's estimates are then within 0.03 of an SE.
+TOLERANCE, BOOTSTRAP_TOLERANCE = 1e-6, 2e-5
 # The iteration ends when no covariate's share of the rate moves by more, per SD.
 SETTLED = 2e-4
 MAX_ITERATIONS = 50
@@ -128,17 +130,19 @@ def _maximise(
 ) -> tuple[Floats, Flags]:
     """All fits climb together. Each is then judged by its own gradient, and stragglers go on."""
     points, short = starts.copy(), np.ones(len(starts), bool)
+    tolerance = BOOTSTRAP_TOLERANCE if weights is not None and working is None else TOLERANCE
     for _ in range(ATTEMPTS):
         origin = points[short]
         target = program.target(
             origin, root, weights=_rows(weights, short), working=_rows(working, short)
         )
-        moves = cmdstan.optimise(target, target.each("start"), False, 1e-6 * len(origin))
+        moves = cmdstan.optimise(target, target.each("start"), False, tolerance * len(origin))
         slope = cmdstan.gradients(target, False, moves[None])[0, 1:].reshape(len(origin), -1)
         points[short] = origin + moves.reshape(len(origin), -1) @ root.T
         short[short] = ~((slope**2).sum(axis=1) / 2 < SHORTFALL)
         if not short.any():
             break
+        tolerance /= 10
     return points, ~short
 
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def stored_model(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[str, Any]:
     design = np.concatenate([cohort.eye_design for cohort in study.cohorts])
-    centred = design - design.mean(axis=0)
+    centred, table = design - design.mean(axis=0), study.visits.table
     names = ("outcome", "patient", "eye", "time", "time_unit")
     model = {
         "format_version": 1,
@@ -29,6 +29,12 @@ def stored_model(study: Study, estimate: Estimate, options: GrowthOptions) -> di
         "columns": {name: getattr(options, name) for name in names},
         "method": estimate.method,
         "converged": not estimate.problems,
+        "simulated": study.visits.sheet.has("simulated"),
+        "rules": {
+            name: getattr(options, name) for name in ("valid_range", "quality", "stop_after")
+        },
+        "unit": "mm²",
+        "from_zero": table["time"][table["visit"] == 0].median() == 0,
         "onset_area": options.onset_area,
         "covariates": covariates.stored(study.terms),
         "covariate_mean": design.mean(axis=0),

@@ -39,8 +39,10 @@ class Program:
     power: float | None = None
 
     def without_covariates(self) -> Program:
-        cohort = dataclasses.replace(self.cohort, eye_design=self.cohort.eye_design[:, :0])
-        return dataclasses.replace(self, cohort=cohort, columns=())
+        return dataclasses.replace(self.with_design(self.cohort.eye_design[:, :0]), columns=())
+
+    def with_design(self, design: Floats) -> Program:
+        return dataclasses.replace(self, cohort=dataclasses.replace(self.cohort, eye_design=design))
 
     @functools.cached_property
     def log_unit(self) -> float:
@@ -173,8 +175,8 @@ class Program:
         named["noise_scale"] = unit * np.exp(points[..., LOG_NOISE])
         return named | ({"mean_rate": unit * points[..., RATE]} if self.columns else {})
 
-    def population(self, points: Floats) -> Population:
-        return Population.of(self.report(points), self.columns)
+    def population(self, points: Floats, about: Floats | None = None) -> Population:
+        return Population.of(self.report(points, about), self.columns)
 
 
 def _polar(points: Floats, about: Floats | None) -> Floats:

@@ -12,6 +12,7 @@ from stanprog.growth.model import plugs_in, population_of, terms_of
 from stanprog.growth.outlook import Outlook
 from stanprog.rates.cohort import Cohort
 from stanprog.scoring.request import Request
+from stanprog.visits import covariates
 
 
 def score(model: dict[str, Any], request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -19,9 +20,13 @@ def score(model: dict[str, Any], request: Request) -> tuple[pd.DataFrame, pd.Dat
     visits, options = request.visits, request.options
     if options.until is not None and options.until <= 0:
         raise InputError(f"--until must be a positive area in mm², not {options.until:g}.")
-    everything = Cohort.of(visits, request.outcome, terms_of(model), [])
-    cohort = dataclasses.replace(everything, years=request.years)
-    cohort = cohort.only_visits(~np.isnan(request.outcome))
+    terms, known = terms_of(model), request.known()
+    baseline = [covariates.per_eye(known, term) for term in terms]
+    cohort = dataclasses.replace(
+        Cohort.of(visits, request.outcome, [], []),
+        years=request.years,
+        eye_design=covariates.design(terms, baseline, len(visits.eyes)),
+    ).only_visits(~np.isnan(request.outcome))
     points, draws = population_of(model, "parameters"), population_of(model, "draws")
     outlook = Outlook([cohort], points, draws, plugs_in(model["method"], points))
     ages = baseline_ages(visits, options.age, request.years) if options.age else None

@@ -12,7 +12,9 @@ from stanprog.arrays import Floats
 from stanprog.errors import InputError, counted
 from stanprog.growth.ages import baseline_ages
 from stanprog.growth.impute import impute
+from stanprog.growth.lesions import measurable
 from stanprog.growth.options import GrowthOptions
+from stanprog.growth.program import Program
 from stanprog.rates.cohort import Cohort
 from stanprog.visits import covariates
 from stanprog.visits.covariates import Term
@@ -21,19 +23,21 @@ from stanprog.visits.rules import apply_eye_rules, apply_test_rules
 from stanprog.visits.table import Visits, read_visits
 
 LEAST_EYES = 5
-BEFORE_LESION = "area 0, before the lesion appeared"
-AFTER_LESION = "area 0, after a lesion was measured"
 
 
 @dataclasses.dataclass(frozen=True)
 class Study:
-    """`baseline` has each term's values by eye, with their gaps. `cohorts` have them filled."""
+    """`baseline` has each term's values by eye. Each of `programs` has their gaps filled anew."""
 
     visits: Visits
     terms: Sequence[Term]
     baseline: Sequence[pd.Series]
-    cohorts: Sequence[Cohort]
+    programs: Sequence[Program]
     ages: Floats | None
+
+    @property
+    def cohorts(self) -> list[Cohort]:
+        return [program.cohort for program in self.programs]
 
     @property
     def columns(self) -> list[str]:
@@ -46,7 +50,7 @@ class Study:
 
 def read_study(data: Source, options: GrowthOptions) -> Study:
     visits = apply_test_rules(read_visits(data, options, [options.outcome]), options)
-    visits = apply_eye_rules(_with_lesions(visits, options.outcome), options)
+    visits = apply_eye_rules(measurable(visits, options.outcome), options)
     terms = covariates.parse_terms(options.covariates, visits.sheet)
     if any(normal(term.column) == normal(options.outcome) for term in terms):
         raise InputError(
@@ -63,26 +67,21 @@ def read_study(data: Source, options: GrowthOptions) -> Study:
     columns = covariates.column_names(terms)
     _require_follow_up(bare, len(columns), options)
     ages = baseline_ages(visits, options.age, bare.years) if options.age else None
-    cohorts = []
-    for filled in impute(bare, terms, baseline, options.imputations, options.seed):
-        design = covariates.design(terms, filled, bare.eyes)
+    blocks = [_encoded(term, values) for term, values in zip(terms, baseline, strict=True)]
+    program = Program(bare, columns, options.random_slope, options.lambda_)
+    design = np.column_stack([bare.eye_design, *blocks])
+    if np.isnan(design).any():
+        designs = impute(program, blocks, options.imputations, options.seed)
+    else:
         covariates.require_independent(design[bare.reduced.visits > 1], columns)
-        cohorts.append(dataclasses.replace(bare, eye_design=design))
-    return Study(visits, terms, baseline, cohorts, ages)
+        designs = design[None]
+    return Study(visits, terms, baseline, [program.with_design(each) for each in designs], ages)
 
 
-def _with_lesions(visits: Visits, outcome: str) -> Visits:
-    area, rows = visits.sheet.numbers(outcome), visits.rows
-    kept = (rows["reason"] == "").to_numpy()
-    if (negative := kept & (area < 0)).any():
-        raise InputError(
-            f"'{outcome}' is an area and cannot be negative, but has {area[negative][0]:g} "
-            f"({visits.sheet.rows(negative)}). Correct it, or declare a code for missing values "
-            "with --missing."
-        )
-    appeared = rows["time"].where(kept & (area > 0)).groupby(rows["eye_key"]).transform("min")
-    visits = visits.without_rows((area == 0) & (rows["time"] >= appeared).to_numpy(), AFTER_LESION)
-    return visits.without_rows(area == 0, BEFORE_LESION)
+def _encoded(term: Term, values: pd.Series) -> Floats:
+    block, known = np.full((len(values), len(term.names)), np.nan), values.notna().to_numpy()
+    block[known] = term.encode(values[known])
+    return block
 
 
 def _learn(term: Term, values: pd.Series) -> Term:

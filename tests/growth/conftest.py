@@ -1,0 +1,37 @@
+import json
+
+import pandas as pd
+import pytest
+
+import stanprog
+
+
+@pytest.fixture(scope="session")
+def atrophy(data):
+    return pd.read_csv(data / "atrophy_simulated.csv")
+
+
+@pytest.fixture(scope="session")
+def lme4(data):
+    return json.loads((data / "growth_lme4.json").read_text())
+
+
+@pytest.fixture(scope="session")
+def risks():
+    return "hypercholesterolemia + hypertension"
+
+
+@pytest.fixture(scope="session")
+def quick():
+    """`fit_growth` by maximum likelihood, without the bootstrap and cross-checks unless asked."""
+
+    def fit(visits, **options):
+        light = {"method": "ml", "bootstrap": 0, "checks": False, "progress": False}
+        return stanprog.fit_growth(visits, **(light | options))
+
+    return fit
+
+
+@pytest.fixture(scope="session")
+def bayes(atrophy, risks):
+    return stanprog.fit_growth(atrophy, age="age", covariates=risks, bootstrap=100, mass_points=4)
