@@ -47,6 +47,10 @@ def _value(summary: Mapping[str, Any], *names: str) -> list[float]:
     return [float("nan") if summary[name] is None else summary[name] for name in names]
 
 
+def _p(p: float) -> str:
+    return "<\xa00.001" if p < 0.001 else f"= {number(p, 2)}"
+
+
 def _sectors(page: Page, sectors: pd.DataFrame) -> None:
     columns = {
         "structure": "Structure",
@@ -83,14 +87,14 @@ def _accuracy(page: Page, tables: Tables) -> None:
         "wilcoxon_p": "p",
     }
     caption = f"Root-mean-square prediction error (RMSPE, {unit}), averaged over patients."
-    p = ["<0.001" if p < 0.001 else number(p, 2) for p in tables["evaluation"]["wilcoxon_p"]]
+    p = [_p(p).lstrip("= ") for p in tables["evaluation"]["wilcoxon_p"]]
     _show(page, tables["evaluation"].assign(wilcoxon_p=p), columns, caption)
     for name, label in {"ols_rmspe": "Least squares' RMSPE", "image_sd": "Image SD"}.items():
         if summary.get(f"{name}_rank_sum_p") is not None:
             page.text(
                 f"{label} has a median of {number(summary[f'{name}_where_prior_wins'])} in the "
                 f"patients where the prior wins and {number(summary[f'{name}_elsewhere'])} in the "
-                f"rest (rank-sum p = {number(summary[f'{name}_rank_sum_p'], 2)})."
+                f"rest (rank-sum p {_p(summary[f'{name}_rank_sum_p'])})."
             )
     draw.gains(page, tables)
 
@@ -144,7 +148,7 @@ def _scale(page: Page, pairs: pd.DataFrame) -> None:
     page.heading("From structure to function")
     text = (
         f"Kendall's τ is {number(summary['kendall_tau'], 2)} over {summary['visits']:,} pairs "
-        f"(p = {number(summary['kendall_p'], 2)})."
+        f"(p {_p(summary['kendall_p'])})."
     )
     if summary["scale"] is not None:
         limits = interval(*_value(summary, "scale", "scale_lower", "scale_upper"))
@@ -153,10 +157,11 @@ def _scale(page: Page, pairs: pd.DataFrame) -> None:
         low, high = _value(summary, "scale_lower_by_patient", "scale_upper_by_patient")
         text += f" Allowing for repeated visits, its interval is {number(low)} to {number(high)}."
     if summary["prior"] == "calibrated":
+        spread = interval(*_value(summary, "mismatch_sd", "mismatch_sd_lower", "mismatch_sd_upper"))
         text += (
             f" An eye's true slope differs from its scaled structural slope by "
             f"{number(summary['offset'], 2)} {unit}/year on average, with an SD of "
-            f"{number(summary['mismatch_sd'], 2)}. The prior allows for both."
+            f"{spread}. The prior allows for both."
         )
     page.text(text)
     draw.scaling(page, pairs)

@@ -23,7 +23,10 @@ from stanprog.structure.options import StructureOptions
 from stanprog.structure.pairs import Paired, read_pairs
 from stanprog.visits.files import Source
 
-_CODE = [f"structure/{name}.py" for name in ("analysis", "lines", "p[or]*", "ranks", "scaling")]
+_CODE = [
+    f"structure/{name}.py"
+    for name in ("analysis", "lines", "posterior", "priors", "ranks", "scaling")
+]
 _INNER = ["prior_c0", "prior_d0"]
 
 

@@ -14,10 +14,11 @@ from stanprog.structure.lines import MIN_PAIRS
 from stanprog.structure.options import StructureOptions
 from stanprog.visits.fields import with_mean_sensitivity
 from stanprog.visits.files import Source, normal
-from stanprog.visits.layout import eye_column
+from stanprog.visits.layout import eye_column, open_sheet
 from stanprog.visits.options import PER_YEAR
 from stanprog.visits.rules import apply_eye_rules, apply_quality, apply_test_rules
-from stanprog.visits.table import Visits, read_visits
+from stanprog.visits.sheet import Sheet
+from stanprog.visits.table import Visits, visits_in
 
 _UNPAIRED = {"field": "no image to pair with", "image": "no field to pair with"}
 _POINT_NUMBERS = r"\d{1,2}(-\d{1,2})?(,\d{1,2}(-\d{1,2})?)*"
@@ -67,33 +68,35 @@ def read_pairs(data: Source, images: Source | None, options: StructureOptions) -
         raise InputError("The images are given twice. Leave out `images` or `structure_file`.")
     if images is None:
         images = options.structure_file or (data if options.structure_sheet else None)
-    scanning = dataclasses.replace(
-        options, time=options.structure_time or options.time, field_points=None
+    sectors = _sectors(options)
+    measures = [sector.structure for sector in sectors]
+    field_sheet = open_sheet(
+        data, options, [options.outcome, *(measures if images is None else [])]
     )
+    scanning = dataclasses.replace(options, time=options.structure_time or options.time)
+    image_sheet = Sheet(field_sheet.grid, scanning)
     if images is not None:
-        scanning = dataclasses.replace(scanning, sheet=options.structure_sheet, baseline_file=None)
+        scanning = dataclasses.replace(
+            scanning, sheet=options.structure_sheet, baseline_file=None, field_points=None
+        )
+        image_sheet = open_sheet(images, scanning, measures)
     paired = []
-    for sector in _sectors(options):
+    for sector in sectors:
         own = dataclasses.replace(options, outcome=sector.outcome)
-        fields = _usable_fields(_read_fields(data, sector, options), own)
-        scans = read_visits(data if images is None else images, scanning, [sector.structure])
+        fields = visits_in(_with_outcome(field_sheet, sector), [sector.outcome])
+        image_sheet.column(sector.structure, "Check --structure, or add --structure-file.")
+        scans = visits_in(image_sheet, [sector.structure])
         _check_alike(fields, scans)
-        one_file = images is None and len(fields.rows) == len(scans.rows)
-        scans = _usable_images(scans, sector, own)
-        paired.append(Paired(sector, *_pair(fields, scans, own), one_file))
+        fields, scans = _usable_fields(fields, own), _usable_images(scans, sector, own)
+        paired.append(Paired(sector, *_pair(fields, scans, own), one_file=images is None))
     return paired
 
 
-def _read_fields(data: Source, sector: Sector, options: StructureOptions) -> Visits:
+def _with_outcome(sheet: Sheet, sector: Sector) -> Sheet:
     if not sector.points:
-        derived = options.field_points if sector.outcome == options.outcome else None
-        return read_visits(
-            data, dataclasses.replace(options, field_points=derived), [sector.outcome]
-        )
-    tests, columns = read_visits(data, options, [options.outcome]), options.field_points or ""
-    eye = eye_column(tests.sheet)
-    sheet = with_mean_sensitivity(tests.sheet, columns, sector.outcome, eye, sector.points)
-    return dataclasses.replace(tests, sheet=sheet)
+        return sheet
+    columns = sheet.options.field_points or ""
+    return with_mean_sensitivity(sheet, columns, sector.outcome, eye_column(sheet), sector.points)
 
 
 def _check_alike(fields: Visits, images: Visits) -> None:

@@ -10,7 +10,7 @@ from scipy import optimize, special
 
 from stanprog.arrays import Floats
 from stanprog.structure.lines import Lines
-from stanprog.structure.posterior import Prior
+from stanprog.structure.posterior import LIMITS, Prior
 
 # The paper's c0 and d0.
 VAGUE = 0.001
@@ -75,13 +75,15 @@ class Mismatch:
     offset: float = 0.0
     offset_se: float = 0.0
     sd: float = 0.0
+    sd_lower: float = 0.0
+    sd_upper: float = 0.0
 
     @classmethod
     def of(cls, gaps: Floats, weights: Floats, variances: Floats) -> Mismatch:
         """`gaps` ~ N(offset, sd² + v), where v takes an eye's `variances` with its `weights`.
 
-        The SD is its posterior median under a flat prior. The likelihood's maximum is often
-        exactly 0 on short series, which would claim more than they can show.
+        sd² is its posterior mean, under a flat prior on the SD. The likelihood's maximum is
+        often exactly 0 on short series, which would claim more than they can show.
         """
         expected = (weights * variances).sum(axis=0)
 
@@ -97,12 +99,16 @@ class Mismatch:
             return np.sum(np.log(terms.sum(axis=0)) + exponent[-1]) + np.log(error)
 
         reach = (1.2 + 20 / len(gaps)) * float(np.sqrt(gaps.var() + expected.mean()))
-        sd = _median(log_likelihood, 0.0, reach)
-        return cls(*offset(sd), sd)
+        grid, density = _tabulate(log_likelihood, 0.0, reach)
+        sd = float(np.sqrt(np.trapezoid(density * grid**2) / np.trapezoid(density)))
+        mass = np.append(0, np.cumsum(density[1:] + density[:-1]))
+        return cls(*offset(sd), sd, *np.interp(LIMITS, mass / mass[-1], grid).tolist())
 
 
-def _median(log_density: Callable[[float], float], low: float, high: float) -> float:
-    """Of a density between two limits, on a grid that zooms in until the mass fills it."""
+def _tabulate(
+    log_density: Callable[[float], float], low: float, high: float
+) -> tuple[Floats, Floats]:
+    """A grid that zooms in until the mass fills it, and the density there, up to a factor."""
     for _ in range(20):
         grid = np.linspace(low, high, 21)
         logs = np.array([log_density(x) for x in grid])
@@ -110,9 +116,7 @@ def _median(log_density: Callable[[float], float], low: float, high: float) -> f
         if last - first > 7:
             break
         low, high = grid[max(first - 1, 0)], grid[min(last + 1, len(grid) - 1)]
-    density = np.exp(logs - logs.max())
-    mass = np.append(0, np.cumsum(density[1:] + density[:-1]))
-    return float(np.interp(mass[-1] / 2, mass, grid))
+    return grid, np.exp(logs - logs.max())
 
 
 @dataclasses.dataclass(frozen=True)
@@ -154,6 +158,8 @@ class Calibration:
     def figures(self) -> dict[str, float]:
         return {
             "mismatch_sd": self.mismatch.sd,
+            "mismatch_sd_lower": self.mismatch.sd_lower,
+            "mismatch_sd_upper": self.mismatch.sd_upper,
             "offset": self.mismatch.offset,
             "offset_se": self.mismatch.offset_se,
             "field_noise": self.field_noise.variance**0.5,
