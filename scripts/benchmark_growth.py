@@ -40,13 +40,14 @@ def lme4(path, grid_fits, samples):
     return json.loads(out.read_text())
 
 
-def compare(eyes, folder, grid_fits, samples):
+def compare(eyes, folder, grid_fits, samples, runs):
     path = folder / f"{eyes}.csv"
     stanprog.simulate("atrophy", eyes).to_csv(path, index=False)
     peer = lme4(path, grid_fits, samples)
     total = peer["seconds_per_fit"] * (GRID + SAMPLES) / joblib.cpu_count()
     print(f"{eyes:,} eyes: lme4 {peer['seconds_per_fit']:.3f} s a fit, so {total:,.0f} s in all")
-    for name, options in RUNS.items():
+    for name in runs:
+        options = RUNS[name]
         took, fit = seconds(stanprog.fit_growth, path, **MODEL, **QUIET, **options)
         line = f"  {name:<14}{took:7.1f} s" + (f"{total / took:7.1f} x" if options else "")
         if name == "iterated":
@@ -65,9 +66,9 @@ def main():
     stanprog.fit_growth(warm_up, checks=False, **QUIET)
     print(f"Simulated cohorts, {joblib.cpu_count()} cores")
     with tempfile.TemporaryDirectory() as folder:
-        compare(150, Path(folder), GRID, 40)
+        compare(150, Path(folder), GRID, 40, RUNS)
         if "--large" in sys.argv:
-            compare(15_000, Path(folder), 1, 1)
+            compare(15_000, Path(folder), 1, 1, ["direct"])
 
 
 if __name__ == "__main__":

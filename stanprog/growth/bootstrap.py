@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.arrays import Flags, Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.growth import maximum
@@ -26,9 +27,9 @@ def default_samples(program: Program) -> int:
 def resample(
     programs: Sequence[Program], peaks: Sequence[Peak], samples: int, seed: int
 ) -> tuple[pd.DataFrame, bool]:
-    """A row of parameters per sample, with `converged`; and whether all came from the cache.
+    """A row of parameters per sample, and whether all came from the cache.
 
-    The samples are shared out among the imputations.
+    A sample counts if it `converged` and is `whole`. Imputations share the samples out.
     """
     visits = len(programs[0].cohort.outcome) * (4 if programs[0].random_slope else 1)
     size = int(np.clip(VISITS_PER_RUN // visits, 1, MOST_PER_RUN))
@@ -49,9 +50,18 @@ def _run(seed: int, run: tuple[Program, Peak, list[int]]) -> tuple[pd.DataFrame,
         weights = np.array([np.bincount(patients, minlength=count) for patients in drawn])
         starts = np.tile(peak.point, (len(numbers), 1))
         points, converged = maximum.refit(program, peak, starts, weights)
-        return {"points": points, "converged": converged}
+        return {"points": points, "converged": converged, "whole": _whole(program, weights)}
 
     key = [maximum.ingredients(program), peak, seed, numbers]
     found, hit = cached("growth-bootstrap", key, CODE, compute)
-    columns = program.report(found["points"]) | {"converged": found["converged"]}
+    columns = program.report(found["points"]) | {n: found[n] for n in ("converged", "whole")}
     return pd.DataFrame(columns, numbers), hit
+
+
+def _whole(program: Program, weights: Floats) -> Flags:
+    """Which samples can estimate every effect. One that misses a rare category cannot."""
+    data = program.data
+    design = np.vstack([np.ones(data["eyes"]), data["covariates"]]) * (data["visits"] > 1)
+    by_eye = np.hstack([weights[:, : data["pairs"]], weights])
+    least = np.array([np.linalg.eigvalsh(design * drawn @ design.T)[0] for drawn in by_eye])
+    return least > 1e-9 * data["eyes"]

@@ -7,14 +7,21 @@ import numpy as np
 import pandas as pd
 
 from stanprog.errors import counted, listing
+from stanprog.growth.ages import OLDEST
 from stanprog.growth.lesions import AFTER_LESION
-from stanprog.growth.options import GrowthOptions
+from stanprog.growth.options import ONSET_AREA, GrowthOptions
 from stanprog.growth.outlook import NOT_GROWING
 from stanprog.growth.study import Study
 from stanprog.visits.describe import baseline_table, usual_characteristics
 
 # An AIC this much lower is strong evidence for the other model.
 DECISIVE_AIC = 10
+# mm². About a tenth of the whole retina.
+LARGEST_USUAL_AREA = 100
+
+
+def _short(value: float) -> str:
+    return f"{value:#.3g}".removesuffix(".")
 
 
 def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
@@ -23,19 +30,21 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
     def quoted(name: str, unit: str) -> str:
         estimate, lower, upper = rows.loc[name, ["estimate", "lower", "upper"]]
         limits = (
-            f" (95% interval {lower:#.3g} to {upper:#.3g})" if np.isfinite(lower + upper) else ""
+            f" (95% interval {_short(lower)} to {_short(upper)})"
+            if np.isfinite(lower + upper)
+            else ""
         )
-        return f"{estimate:#.3g}{unit}{limits}"
+        return f"{_short(estimate)}{unit}{limits}"
 
     text = (
         f"In {counted(figures['eyes'], 'eye')} of {counted(figures['patients'], 'patient')}, a "
         f"lesion of {figures['at_area']:g} mm² grows by {quoted('area_rate', ' mm²/year')}, or "
-        f"{rows.loc['sqrt_area_rate', 'estimate']:#.3g} mm/year in √area. The Box-Cox power λ is "
+        f"{_short(rows['estimate']['sqrt_area_rate'])} mm/year in √area. The Box-Cox power λ is "
         f"{quoted('lambda', '')}."
     )
-    if np.isfinite(age := figures.get("onset_age_median", np.nan)):
+    if (age := figures.get("onset_age_median", np.nan)) > 0:
         return f"{text} The median age of onset is {age:.1f} years."
-    if np.isfinite(age := figures["disease_age_median"]):
+    if 0 < (age := figures["disease_age_median"]) < OLDEST:
         return f"{text} The median lesion was {age:.1f} years old at its first visit."
     return text
 
@@ -61,6 +70,11 @@ def _on_data(study: Study, options: GrowthOptions) -> Iterator[str]:
             f"An area of 0 follows a measured lesion in {counted(count, 'row')}. Lesions do not "
             "heal, so check those rows, which are in excluded.csv."
         )
+    if (
+        np.median(study.cohorts[0].outcome) > LARGEST_USUAL_AREA
+        and options.onset_area == ONSET_AREA
+    ):
+        yield "These areas are large for mm². In other units, give --onset-area in the same ones."
     if study.eyes_imputed:
         yield (
             f"Missing covariates of {counted(study.eyes_imputed, 'eye')} were imputed, and the "
@@ -94,8 +108,15 @@ def _on_fit(
         )
     if count := int((tables["eyes"]["onset_note"] == NOT_GROWING).sum()):
         yield f"No onset is given for {counted(count, 'eye')} whose fitted rate is not positive."
+    if count := int((tables["eyes"].get("onset_age", pd.Series()) < 0).sum()):
+        yield f"For {counted(count, 'eye')} the line reaches back before birth: no real onset."
     if count := figures["bootstrap_failed"]:
         yield f"The bootstrap leaves out {counted(count, 'sample')} whose fit did not converge."
+    if count := figures["bootstrap_incomplete"]:
+        yield (
+            f"The bootstrap leaves out {counted(count, 'sample')} that missed a rare category, "
+            "whose interval is therefore unreliable. Merge it with another."
+        )
     if options.checks and figures["holdout"] is None and tables["eyes"]["visits"].max() > 3:
         yield "The fit without the last visits did not converge, so that check is left out."
 

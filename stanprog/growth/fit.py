@@ -85,26 +85,29 @@ def _likelihood_fit(
 ) -> tuple[Estimate, dict[str, int]]:
     """Intervals are the bootstrap's when there is one, and for λ the profile's."""
     estimate = by_likelihood(programs, peaks, options.seed, area)
-    table, problems, failed, hit = estimate.table, list(estimate.problems), 0, True
-    count = bootstrap.default_samples(programs[0])
-    if count := count if options.bootstrap is None else options.bootstrap:
+    table, problems, hit = estimate.table, list(estimate.problems), True
+    count = (
+        bootstrap.default_samples(programs[0]) if options.bootstrap is None else options.bootstrap
+    )
+    counts = {"bootstrap": count, "bootstrap_failed": 0, "bootstrap_incomplete": 0}
+    if count:
         samples, hit = bootstrap.resample(programs, peaks, count, options.seed)
-        sound = samples.pop("converged")
-        if (failed := int((~sound).sum())) > MOST_FAILURES * count:
+        converged, whole = samples.pop("converged"), samples.pop("whole")
+        failed = int((whole & ~converged).sum())
+        counts |= {"bootstrap_failed": failed, "bootstrap_incomplete": int((~whole).sum())}
+        if failed > MOST_FAILURES * count or not whole.any():
             problems.append(
-                f"{failed:,} of {count:,} bootstrap fits did not converge. Fit a simpler model, "
-                "or use --bootstrap 0."
+                f"Only {(whole & converged).sum():,} of {count:,} bootstrap samples could be "
+                "fitted. Fit a simpler model, or use --bootstrap 0."
             )
-        if sound.any():
-            draws = with_clinical({n: v.to_numpy() for n, v in samples[sound].items()}, area)
-            table.update(
-                describe(dict(zip(table["parameter"], table["estimate"], strict=True)), draws)
-            )
+        if len(sound := samples[whole & converged]):
+            draws = with_clinical({name: v.to_numpy() for name, v in sound.items()}, area)
+            table.update(describe(table.set_index("parameter")["estimate"].to_dict(), draws))
     if options.lambda_ is None:
         table.loc[table["parameter"] == "lambda", ["lower", "upper"]] = searched.limits
     method = "iterated" if options.method == "iterated" else "ml"
     estimate = dataclasses.replace(estimate, method=method, problems=problems, from_cache=hit)
-    return estimate, {"bootstrap": count, "bootstrap_failed": failed}
+    return estimate, counts
 
 
 def _tables(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[str, pd.DataFrame]:

@@ -51,7 +51,8 @@ def _risk_factors(page: Page, result: Result) -> None:
     if "risk_factors" not in result.tables:
         return
     page.heading("Risk factors")
-    samples = result.summary["bootstrap"] - result.summary["bootstrap_failed"]
+    asked, *lost = (result.summary[f"bootstrap{part}"] for part in ("", "_failed", "_incomplete"))
+    samples = asked - sum(lost)
     source = f"{samples:,} bootstrap samples of patients" if samples else "the normal approximation"
     figures.risk_factors(page, result, source)
     page.table(

@@ -114,3 +114,11 @@ def test_the_bayesian_fit_pools_imputations_and_complete_cases_are_an_option(qui
     assert pooled.converged and pooled.eyes["disease_age"].notna().all()
     assert len(pooled.eyes) - len(complete.eyes) == pooled.summary["eyes_imputed"] > 0
     assert len(complete.excluded) == visits["hypertension"].isna().sum()
+
+
+def test_bootstrap_samples_that_miss_a_rare_category_are_left_out_and_reported(quick):
+    visits = simulate_atrophy(40, 1)
+    visits["rare"] = (visits["patient"] == "SIM000001").astype(int)
+    fit = quick(visits, covariates="rare", bootstrap=100, lambda_step=0.25)
+    assert 22 < fit.summary["bootstrap_incomplete"] < 52  # 100 / e, within three standard errors
+    assert any("rare category" in note for note in fit.summary["notes"])
