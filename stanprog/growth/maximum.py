@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from stanprog.engine import cmdstan
 from stanprog.engine.build import expanded_source
 from stanprog.engine.cache import cached
 from stanprog.engine.mode import find_mode
+from stanprog.engine.target import Target
 from stanprog.growth.program import ANGLE, CODE, EFFECTS, LAMBDA, RATE, SCALES, SPAN, Program
 
 # A fit has converged when a Newton step would raise its log-likelihood by less than this.
@@ -19,8 +21,8 @@ SHORTFALL = 0.002
 ATTEMPTS = 3
 # L-BFGS stops at this rise per fit. A bootstrap's estimates are then within 0.03 of an SE.
 TOLERANCE, BOOTSTRAP_TOLERANCE = 1e-6, 2e-5
-# The iteration ends when no covariate's share of the rate moves by more, per SD.
-SETTLED = 2e-4
+# The iteration ends when no covariate's effect moves by more than this many standard errors.
+SETTLED, BOOTSTRAP_SETTLED = 0.01, 0.05
 MAX_ITERATIONS = 50
 
 
@@ -121,28 +123,31 @@ def _rows(values: Floats | None, which: Flags) -> Floats | None:
     return None if values is None else values[which]
 
 
+def _advance(target: Target, tolerance: float) -> Floats:
+    """All of the target's fits climb together. Returns their points."""
+    origin = target.data["origin"]
+    moves = cmdstan.optimise(target, target.each("start"), False, tolerance * len(origin))
+    return origin + moves.reshape(len(origin), -1) @ target.data["basis"].T
+
+
+def _arrived(target: Target) -> Flags:
+    """Whether each fit's origin is its maximum, judged by its own whitened gradient."""
+    slope = cmdstan.gradients(target, False, target.each("start")[None])[0, 1:]
+    return (slope.reshape(target.data["fits"], -1) ** 2).sum(axis=1) / 2 < SHORTFALL
+
+
 def _maximise(
-    program: Program,
-    starts: Floats,
-    root: Floats,
-    weights: Floats | None,
-    working: Floats | None = None,
+    program: Program, starts: Floats, root: Floats, weights: Floats | None
 ) -> tuple[Floats, Flags]:
-    """All fits climb together. Each is then judged by its own gradient, and stragglers go on."""
+    """Stragglers go on by themselves, to a finer tolerance."""
     points, short = starts.copy(), np.ones(len(starts), bool)
-    tolerance = BOOTSTRAP_TOLERANCE if weights is not None and working is None else TOLERANCE
-    for _ in range(ATTEMPTS):
-        origin = points[short]
-        target = program.target(
-            origin, root, weights=_rows(weights, short), working=_rows(working, short)
-        )
-        moves = cmdstan.optimise(target, target.each("start"), False, tolerance * len(origin))
-        slope = cmdstan.gradients(target, False, moves[None])[0, 1:].reshape(len(origin), -1)
-        points[short] = origin + moves.reshape(len(origin), -1) @ root.T
-        short[short] = ~((slope**2).sum(axis=1) / 2 < SHORTFALL)
+    tolerance = TOLERANCE if weights is None else BOOTSTRAP_TOLERANCE
+    for attempt in range(ATTEMPTS):
+        posed = partial(program.target, basis=root, weights=_rows(weights, short))
+        points[short] = _advance(posed(points[short]), tolerance / 10**attempt)
+        short[short] = ~_arrived(posed(points[short]))
         if not short.any():
             break
-        tolerance /= 10
     return points, ~short
 
 
@@ -151,17 +156,26 @@ def _iterate(
 ) -> tuple[Floats, Flags]:
     """Fit a linear mixed model given the working covariate, update that, and repeat."""
     points, working = _to_step(starts)
-    moving, sound = np.ones((2, len(starts)), bool)
+    moving = np.ones(len(starts), bool)
+    tolerance = TOLERANCE if weights is None else BOOTSTRAP_TOLERANCE
+    settled = (SETTLED if weights is None else BOOTSTRAP_SETTLED) * np.linalg.norm(
+        root[EFFECTS], axis=1
+    )
     for _ in range(MAX_ITERATIONS):
-        points[moving], sound[moving] = _maximise(
-            program, points[moving], root, _rows(weights, moving), working[moving]
-        )
+        posed = partial(program.target, basis=root, weights=_rows(weights, moving))
+        points[moving] = _advance(posed(points[moving], working=working[moving]), tolerance)
         updated = points[:, EFFECTS] / points[:, [RATE]]
         points[:, ANGLE] *= np.where((updated * working).sum(axis=1) < 0, -1, 1)
-        moving, working = np.abs(updated - working).max(axis=1) > SETTLED, updated
+        moving = (np.abs((updated - working) * points[:, [RATE]]) > settled).any(axis=1)
+        working = updated
+        if not moving.any():
+            moving = ~_arrived(program.target(points, root, weights=weights, working=working))
+            tolerance /= 10
         if not moving.any():
             break
-    return _from_step(points), sound & ~moving
+    else:
+        moving |= ~_arrived(program.target(points, root, weights=weights, working=working))
+    return _from_step(points), ~moving
 
 
 def _to_step(points: Floats) -> tuple[Floats, Floats]:
