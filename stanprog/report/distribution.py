@@ -1,0 +1,96 @@
+"""The `distribution` report."""
+
+import pandas as pd
+
+from stanprog.report import distribution_figures as figures
+from stanprog.report import distribution_studies as studies
+from stanprog.report.page import Page, interval, number
+from stanprog.report.parts import cohort_sentence, population_table
+from stanprog.result import Result
+
+
+def build(result: Result) -> Page:
+    page = Page("The distribution of progression rates", result.summary)
+    figures.histogram(page, result)
+    _fits(page, result, result.fits.query("group == 'all'"), {})
+    if "differences" in result.tables:
+        _subgroups(page, result)
+    page.heading("How well this cohort pins the distribution down")
+    _design(page, result)
+    if "appraisal" in result.tables:
+        studies.appraisal_section(page, result)
+    studies.study_sections(page, result)
+    page.heading("Cohort and model")
+    if result.summary["settings"]["outcome"]:
+        cohort_sentence(page, result)
+    page.exclusions(result.excluded)
+    if "population" in result.tables:
+        population_table(page, result.population.query("group == 'all'").drop(columns="group"))
+    return page
+
+
+def _fits(page: Page, result: Result, fits: pd.DataFrame, labels: dict[str, pd.Series]) -> None:
+    settings = result.summary["settings"]
+    table = studies.estimates(fits, labels | {"Method": fits["method"].map(figures.METHODS)})
+    table["R²"], table["Status"] = fits["r_squared"].to_numpy(), fits["status"].to_numpy()
+    page.table(
+        table,
+        "B is the steepness of the right tail, C that of the left, and t the mode. Rapid is "
+        f"{settings['rapid']:g} per year or worse; improving is {settings['improving']:g} or "
+        "better. Least squares and likelihood describe the measured slopes, noise included, with "
+        f"95% limits from {settings['bootstrap']:,} resamples of patients.",
+    )
+
+
+def _subgroups(page: Page, result: Result) -> None:
+    page.heading(f"Subgroups by {result.summary['settings']['by']}")
+    figures.subgroups(page, result)
+    fits = result.fits.query("group != 'all'")
+    _fits(page, result, fits, {"Group": fits["group"], "Eyes": fits["eyes"]})
+    method, rows = result.summary["method"], result.differences
+    rows = rows[(rows["method"] == method) & rows["quantity"].isin(studies.QUANTITIES)]
+    scaled = rows[["difference", "lower", "upper"]].mul(
+        rows["quantity"].map(studies.factor), axis=0
+    )
+    table = {
+        "Groups": rows["group"] + " less " + rows["reference"],
+        "Quantity": rows["quantity"].map(studies.QUANTITIES),
+        "Difference": [interval(*row) for row in scaled.to_numpy()],
+        "p": rows["p"],
+    }
+    page.table(
+        pd.DataFrame(table),
+        f"{figures.METHODS[method]} differences, not adjusted for their number. Naive fits also "
+        "differ when groups merely differ in noise or follow-up. See differences.csv.",
+    )
+
+
+def _design(page: Page, result: Result) -> None:
+    summary, eyes = result.summary, result.eyes
+    if "visits" in eyes:
+        page.text(
+            f"The {summary['eyes']:,} eyes have a median of {eyes['visits'].median():g} visits "
+            f"over {number(eyes['follow_up'].median(), 2)} years."
+        )
+    if summary["method"] != "deconvolved":
+        page.text(
+            "Without a deconvolved fit, the likelihood fit stands in for the truth. It is too "
+            "wide, so simulations from it understate the harm that noise does."
+        )
+        return
+    true = result.fits.query("group == 'all' and method == 'deconvolved'").iloc[0]
+    alike = "in every eye" if summary["noise"] == "constant" else "in a typical eye, and varies"
+    page.text(
+        f"The noise SD is {number(summary['noise_scale'])} {alike}. The median standard error of "
+        f"a slope is {number(summary['median_slope_error'])} per year, against an SD of "
+        f"{number(true['sd'])} between the true rates. Of the measured slopes "
+        f"{summary['measured_rapid']:.1%} are rapid and {summary['measured_improving']:.1%} "
+        f"improving; the deconvolved fit with its noise predicts {summary['expected_rapid']:.1%} "
+        f"and {summary['expected_improving']:.1%}."
+    )
+    if summary["patients"] < summary["eyes"]:
+        page.text(
+            "The deconvolved intervals are widened for the likeness of fellow eyes, by a factor "
+            f"of {summary['fellow_eye_widening']:.2f} for the mean rate. Those of the population "
+            "parameters below are not."
+        )

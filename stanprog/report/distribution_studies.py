@@ -1,0 +1,88 @@
+"""The appraisal and the two studies, which `distribution` and `appraise` both report."""
+
+from typing import Any
+
+import pandas as pd
+
+from stanprog.report import distribution_figures as figures
+from stanprog.report.page import Page, interval
+from stanprog.result import Result
+
+QUANTITIES = {
+    "B": "B",
+    "C": "C",
+    "t": "t",
+    "share_rapid": "Rapid, %",
+    "share_improving": "Improving, %",
+}
+SOURCES = {
+    "truth": "Taken as true",
+    "noise": "Noise alone",
+    "size": "Size alone",
+    "noise and size": "Noise and size",
+}
+
+
+def factor(quantity: str) -> int:
+    return 100 if quantity.startswith("share") else 1
+
+
+def estimates(rows: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
+    """`labels` are the leading columns. Each quantity follows, with its limits."""
+    columns = {
+        title: [
+            interval(*(factor(name) * row[name + end] for end in ("", "_lower", "_upper")))
+            for _, row in rows.iterrows()
+        ]
+        for name, title in QUANTITIES.items()
+    }
+    return pd.DataFrame({name: list(values) for name, values in labels.items()} | columns)
+
+
+def appraisal_section(page: Page, result: Result) -> None:
+    rows = result.appraisal
+    page.table(
+        estimates(rows, {"Scenario": rows["source"].map(SOURCES)}),
+        "What least squares would find, as in appraisal.csv. Noise biases it. Size scatters it: "
+        "the brackets hold 95% of simulated cohorts of independent eyes.",
+    )
+
+
+def study_sections(page: Page, result: Result) -> None:
+    if "shift" in result.tables:
+        _shift(page, result.shift)
+    if "noise_study" not in result.tables:
+        return
+    settings, sizes = result.summary["settings"], result.size_study
+    page.heading("How noise broadens the distribution")
+    page.text(f"Each setting simulates {settings['series']:,} eyes. See noise_study.csv.")
+    figures.noise(page, result)
+    page.heading("How cohort size limits it")
+    figures.sizes(page, result)
+    figures.size_curves(page, result)
+    table = estimates(sizes, {"Eyes": sizes["eyes"]}).drop(columns="Improving, %")
+    table["Rapid, fold"] = sizes["rapid_fold"]
+    table["At a boundary"], table["Failed"] = (
+        sizes["resamples_at_boundary"],
+        sizes["resamples_failed"],
+    )
+    page.table(
+        table, f"{settings['resamples']:,} simulated cohorts per size, as in size_study.csv."
+    )
+
+
+def _shift(page: Page, shift: pd.DataFrame) -> None:
+    page.heading("Eyes needed to detect the shift")
+    scale = shift["quantity"].map(factor)
+    table = {
+        "Method": shift["method"].map(figures.METHODS),
+        "Tested": shift["quantity"].map(QUANTITIES),
+        "One group": scale * shift["before"],
+        "The other": scale * shift["after"],
+        "Eyes per group": shift["eyes_per_group"].map("{:,.0f}".format),
+    }
+    page.table(
+        pd.DataFrame(table),
+        f"For {shift['power'][0]:.0%} power in a two-sided test at 5%, with one eye per patient. "
+        "Below a few hundred eyes these large-sample figures are rough.",
+    )
