@@ -1,4 +1,4 @@
-"""Check `risk` against known truths and against rpart, in about three minutes.
+"""Check `risk` against known truths and against rpart, in about five minutes.
 
 Needs Rscript with rpart and jsonlite. STANPROG_COHORTS adds the real cohorts.
 """
@@ -13,6 +13,7 @@ from stanprog.risk.roc import Scored
 from stanprog.risk.simulate import DRUSEN_CUT, FOCI_CUT
 
 COHORTS = 50
+FOLD_SEEDS = 5
 
 
 def planted(eyes):
@@ -70,6 +71,19 @@ def against_rpart(label, data, settings):
     return [*line, f"{summary['logistic_auc']:.3f}"]
 
 
+def over_fold_draws(label, data, settings):
+    """Resampling patients holds the trees fixed. Other folds show how much the trees vary."""
+    found = []
+    for seed in range(FOLD_SEEDS):
+        fit = stanprog.fit_risk(data, **settings, **QUIET, stability=0, bootstrap=0, seed=seed)
+        training, options = training_of(data, settings | {"seed": seed})
+        theirs = run_rpart(training, options, ["plain"])["plain"]["risk"]
+        found.append((fit.summary["auc"], resampled_auc(training, theirs)[0]))
+    ours, theirs = np.transpose(found)
+    gain = f"{(ours - theirs).mean():+.3f} ({(ours - theirs).std(ddof=1):.3f})"
+    return label, f"{ours.mean():.3f}", f"{theirs.mean():.3f}", gain
+
+
 def main():
     print_table(
         ["Eyes", "Rule found", "And no other split", "Bias, own risk", "Bias, held out", "Covered"],
@@ -90,6 +104,10 @@ def main():
             "Logistic",
         ],
         (against_rpart(*case) for case in [simulated, *real_cases()]),
+    )
+    print_table(
+        ["Cohort", "stanprog", "rpart, same procedure", "Difference (SD over draws)"],
+        (over_fold_draws(*case) for case in real_cases()),
     )
 
 

@@ -14,18 +14,21 @@ from stanprog.risk.roc import concordance
 from stanprog.risk.tree import CODES, MISSING
 from stanprog.visits.covariates import MAX_COLUMNS
 from stanprog.visits.files import Source
+from stanprog.visits.layout import open_sheet
 from stanprog.visits.rules import apply_quality
-from stanprog.visits.table import Visits, read_visits
+from stanprog.visits.table import Visits, visits_in
 
 GIVEAWAY_AUC = 0.95
 FEW_PATIENTS = 20
 
 
-def checked_visits(data: Source, options: RiskOptions) -> Visits:
-    """A row without the outcome stays, since it may hold a predictor or the fellow eye's."""
-    visits = read_visits(
-        data, options, [options.outcome] if options.outcome else [], keep_empty=True
-    )
+def checked_visits(data: Source, options: RiskOptions, needed: Sequence[str] = ()) -> Visits:
+    """A row without the outcome stays, since it may hold a predictor or the fellow eye's.
+
+    The `needed` columns, like the outcomes, may come as one per eye (foci_OD, foci_OS).
+    """
+    columns = [name for name in (options.outcome, options.event, *needed) if name]
+    visits = visits_in(open_sheet(data, options, columns))
     for rule in options.quality:
         visits = apply_quality(visits, rule)
     visits.require_eyes(1, "a risk tree")
@@ -53,7 +56,7 @@ def shortage(pairs: Pairs, question: Question, options: RiskOptions) -> str:
 
 
 def cohort_notes(visits: Visits, predictors: Sequence[Predictor], fellow: Ints) -> list[str]:
-    notes = ["The data are simulated."] if visits.sheet.has("simulated") else []
+    notes = ["These data are simulated."] if visits.sheet.has("simulated") else []
     table = visits.table
     if visits.dated or not any(predictor.fellow for predictor in predictors):
         return notes

@@ -79,7 +79,9 @@ class RiskOptions(FileOptions):
             raise InputError(f"--unit must look like va=letters, not '{odd[0]}'.")
         if self.fellow_predictors and not self.fellow:
             raise InputError("--fellow-predictors and --no-fellow disagree. Remove one of them.")
-        if self.tree_file is None:
+        if self.field_points and not self.outcome:
+            raise InputError("--field-points derives a measurement. Name it with --outcome.")
+        if not self.tree_file:
             self._check_growing()
         elif self.predictors or self.fellow_predictors or not self.fellow:
             raise InputError(

@@ -41,7 +41,7 @@ class Findings:
 def apply_tree(data: Source, options: RiskOptions, path: str) -> Result:
     saved = read_tree(path)
     question = _question(saved.question, options)
-    visits = checks.checked_visits(data, options)
+    visits = checks.checked_visits(data, options, [p.column for p in saved.rules.predictors])
     fellow = fellow_visits(visits)
     predictors = [with_unit(predictor, visits, options) for predictor in saved.rules.predictors]
     rules = dataclasses.replace(saved.rules, predictors=predictors)

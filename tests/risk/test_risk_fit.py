@@ -21,7 +21,7 @@ def test_the_planted_rule_is_recovered(fit):
     assert fit.nodes["held_out_upper"].gt([0.02, 0.12, 0.5]).all()
     assert (fit.splits["same_place"] > 0.8).all()
     assert fit.summary["auc_over_logistic"] > 0
-    assert fit.summary["notes"] == ["The data are simulated."]
+    assert fit.summary["notes"] == ["These data are simulated."]
 
 
 def test_a_rule_on_the_fellow_eye_and_on_missing_values_is_recovered(grow):
@@ -63,6 +63,14 @@ def test_the_summary_follows_from_the_table_of_pairs(fit, cohort):
         assert summary[name] == pytest.approx(np.average(each, weights=contests), abs=1e-3)
     flagged = (pairs["held_out_risk"] >= summary["threshold"]).groupby(pairs["event"]).mean()
     assert list(flagged) == pytest.approx([1 - summary["specificity"], summary["sensitivity"]])
+
+
+def test_a_file_with_a_column_per_eye_gives_the_same_tree(fit, grow, cohort):
+    worded = cohort.assign(ga=cohort["ga"].map({0: "no", 1: "yes"}))
+    wide = worded.pivot(index=["patient", "years"], columns="eye", values=["ga", "foci", "drusen"])
+    wide.columns = wide.columns.map("_".join)
+    nodes = grow(wide, predictors="foci + drusen").nodes
+    pd.testing.assert_frame_equal(nodes[["pairs", "events"]], fit.nodes[["pairs", "events"]])
 
 
 def test_a_cut_is_placed_among_the_baseline_values(fit, cohort):
