@@ -73,7 +73,7 @@ def test_two_moded_posteriors_match_adaptive_integration(case):
     exact = Adaptive(*case)
     heights = exact.log_density(np.linspace(-5, 5, 100_001))
     assert np.sum(np.diff(np.sign(np.diff(heights))) < 0) == 2
-    assert exact.misses().max() < 1e-5
+    assert exact.misses().max() < 1e-8
 
 
 @pytest.mark.parametrize("seed", range(40))
