@@ -1,0 +1,109 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import stanprog
+from stanprog.distribution.deconvolve import noise_is_alike
+from stanprog.distribution.simulate import simulate_sech
+from stanprog.rates.cohort import Cohort
+
+TRUTH = {"B": 4.36, "C": 1.33, "t": -0.39, "share_rapid": 0.081238}
+QUICK = {"outcome": "md", "bootstrap": 100, "studies": False, "progress": False}
+
+
+def row(result, method="deconvolved", group="all"):
+    return result.fits.set_index(["method", "group"]).loc[method, group]
+
+
+def covers(fit, name, truth=TRUTH):
+    return fit[f"{name}_lower"] < truth[name] < fit[f"{name}_upper"]
+
+
+@pytest.fixture(scope="module")
+def cohort():
+    return simulate_sech(600, 1, visits=4)
+
+
+@pytest.fixture(scope="module")
+def fitted(cohort):
+    return stanprog.fit_distribution(cohort, noise="constant", shift="t=-0.2", **QUICK)
+
+
+def test_deconvolution_recovers_what_the_naive_fits_miss(fitted):
+    assert fitted.converged
+    assert all(covers(row(fitted), name) for name in TRUTH)
+    assert row(fitted, "likelihood")["B_upper"] < TRUTH["B"]
+    assert row(fitted, "least_squares")["B_upper"] < TRUTH["B"]
+    assert fitted.summary["notes"][0] == "These data are simulated."
+    assert "misfits" not in str(fitted)
+
+
+def test_the_cohort_size_follows_from_the_posteriors_width(fitted):
+    eyes = fitted.shift.set_index(["method", "quantity"])["eyes_per_group"]["deconvolved", "t"]
+    assert eyes == pytest.approx(2 * 600 * fitted.draws["t"].var() * (2.8 / 0.2) ** 2, rel=0.25)
+
+
+def test_higher_is_worse_mirrors_the_distribution(cohort, fitted):
+    flipped = cohort.assign(md=-cohort["md"])
+    other = row(stanprog.fit_distribution(flipped, noise="constant", worse="higher", **QUICK))
+    mirrored = [other["C"], other["B"], -other["t"], other["share_rapid"]]
+    assert mirrored == pytest.approx(list(row(fitted)[list(TRUTH)]), rel=1e-3)
+
+
+def test_identical_fellow_eyes_do_not_narrow_the_intervals(cohort, fitted):
+    both = pd.concat([cohort.assign(eye="OD"), cohort.assign(eye="OS")])
+    doubled = stanprog.fit_distribution(both, noise="constant", **QUICK)
+    assert doubled.summary["fellow_eye_widening"] == pytest.approx(2**0.5, rel=0.06)
+    for name in ("C", "t", "share_rapid"):
+        assert doubled.draws[name].std() == pytest.approx(fitted.draws[name].std(), rel=0.15)
+
+
+def test_noise_that_differs_between_eyes_is_found_and_allowed_for():
+    result = stanprog.fit_distribution(simulate_sech(250, 2, visits=5, noise_df=4), **QUICK)
+    assert result.summary["noise"] == "varying"
+    noise_df = result.population.set_index("parameter").loc["noise_df"]
+    assert noise_df["lower"] < 4 < noise_df["upper"] < 8
+    assert all(covers(row(result), name) for name in TRUTH)
+
+
+def test_one_noise_is_used_only_on_evidence():
+    def alike(eyes, noise_df, seed):
+        rng, (eye, years) = np.random.default_rng(seed), np.divmod(np.arange(4 * eyes), 4)
+        noise = rng.standard_normal(len(eye)) / np.sqrt(rng.chisquare(noise_df, eyes))[eye]
+        none = np.empty((len(eye), 0))
+        return noise_is_alike(Cohort(eye, 1.0 * years, noise, none, np.arange(eyes), none[:eyes]))
+
+    assert np.mean([alike(3200, 1e9, seed) for seed in range(100)]) > 0.95
+    # 29 degrees of freedom put the variances' squared coefficient of variation at the limit.
+    assert np.mean([alike(3200, 29, seed) for seed in range(100)]) < 0.12
+    assert not alike(60, 1e9, 0)
+
+
+def test_the_command_compares_subgroups_and_reports(cli, tmp_path):
+    data = simulate_sech(400, 4)
+    second = data["patient"] > "SIM0000200"
+    data = data.assign(md=data["md"] - second * data["years"], type=np.where(second, "<b>", "1"))
+    data.to_csv(tmp_path / "fields.csv", index=False)
+    flags = "--outcome md --by type --noise constant --bootstrap 100 --resamples 100 --shift t=-0.2"
+    words = ["distribution", tmp_path / "fields.csv", *flags.split(), "--out", tmp_path / "out"]
+    assert cli(*words)[0] == 0
+    result, report = stanprog.load(tmp_path / "out"), (tmp_path / "out/report.html").read_text()
+    mode = result.differences.set_index(["method", "quantity"]).loc["deconvolved", "t"]
+    assert mode["lower"] < -1 < mode["upper"] < 0
+    assert report.count("<img") == 5
+    assert "<b>" not in report
+    assert cli(*words)[0] == 0
+    assert json.loads((tmp_path / "out/summary.json").read_text())["from_cache"]
+    pd.testing.assert_frame_equal(stanprog.load(tmp_path / "out").fits, result.fits)
+
+
+def test_the_real_fields_of_people_over_40_have_a_long_tail_of_loss(real):
+    visits = pd.read_csv(real / "uwhvf_visits.csv")
+    options = QUICK | {"outcome": "mtd", "only": "age>=40", "deconvolve": False}
+    result = stanprog.fit_distribution(real / "uwhvf_visits.csv", **options)
+    ages = visits.groupby(["patient", "eye"])["age"].min()
+    assert result.summary["eyes"] == (ages >= 40).sum()
+    histogram = row(result, "least_squares")
+    assert histogram["C_upper"] < histogram["B_lower"]
