@@ -65,7 +65,8 @@ class Sech:
         return self.shape - share, share * (1 - share)
 
     def start(self, pull: Floats, precision: Floats) -> Floats:
-        return (pull + self.shape - 0.5) / (precision + 0.25)
+        least, most = ((pull + self.shape - edge) / (precision + 1e-9) for edge in (1, 0))
+        return np.clip((pull + self.shape - 0.5) / (precision + 0.25), least, most)
 
     def draw(self, rng: np.random.Generator, size: tuple[int, ...]) -> Floats:
         return _log_gamma(rng, self.shape, size) - _log_gamma(rng, 1 - self.shape, size)

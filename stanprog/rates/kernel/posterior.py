@@ -88,7 +88,7 @@ class Population:
             for start in range(0, len(eyes), size)
         ]
         _ = cohort.reduced
-        parts = spread(partial(self._summarise_chunk, cohort, summary), chunks, label)
+        parts = spread(partial(self._summarise_chunk, cohort, summary), chunks, label, "here")
         joined = {}
         for name in parts[0]:
             places = np.concatenate([part[name][0] for part in parts])

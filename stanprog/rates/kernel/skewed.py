@@ -160,9 +160,22 @@ class _Fellow:
         """The log integral over the fellow's x, and its mean and variance."""
         pull, half = self.pull - self.link * x, self.precision / 2
         centre, curvature = _peak(self.skew, pull, self.precision)
-        step = step_for(curvature)
-        nodes = walk(
-            lambda y: Node(self.skew.log_kernel(y) + y * (pull - half * y), y), centre, step
-        )
+        step, (anchor, growth) = step_for(curvature), self._spacing(centre, curvature)
+        width = step / growth
+
+        def node_at(s: Floats) -> Node:
+            y = anchor + width * np.sinh(s)
+            return Node(self.skew.log_kernel(y) + y * (pull - half * y) + np.log(np.cosh(s)), y)
+
+        nodes = walk(node_at, np.arcsinh((centre - anchor) / width), growth)
         weight, log_total = normalised(np.stack([node.log_term for node in nodes]))
         return log_total + np.log(step), *_moments(weight, np.stack([n.payload for n in nodes]))
+
+    def _spacing(self, centre: Floats, curvature: Floats) -> tuple[Any, Floats]:
+        """Nodes thin out along a long tail, as `node_spacing` in `stan/` explains."""
+        shape, precision = self.skew.shape, self.precision + 1e-9
+        sech = isinstance(self.skew, Sech)
+        anchor, length = (0, 1) if sech else (0.5 - np.log(shape), np.maximum(1 - shape, 0))
+        reach = np.abs(centre - anchor) + 3.5 / np.sqrt(precision)
+        room = np.sqrt(1 / (precision if sech else curvature - CUSHION + 1e-9) - 1 / curvature)
+        return anchor * (length > 0), np.minimum(1.35 * room / reach, 0.3) * length + 1e-6
