@@ -64,6 +64,17 @@ COMMANDS = {
         "distribution.fit:fit_distribution",
         "distribution.options:DistributionOptions",
     ),
+    "appraise": Command(
+        "How noise and cohort size distort a distribution of rates.",
+        "distribution.appraise:appraise",
+        "distribution.options:AppraiseOptions",
+        inputs=(),
+    ),
+    "shrink": Command(
+        "Each eye's Bayesian rate under a published B, C and t.",
+        "distribution.shrink:shrink_rates",
+        "distribution.options:ShrinkOptions",
+    ),
     "structure": Command(
         "Visual-field trends, with the imaging trend as a prior.",
         "structure.fit:fit_structure",
@@ -80,6 +91,7 @@ COMMANDS = {
 SIMULATORS = {
     "rnfl": "rates.simulate:simulate_rnfl",
     "field": "rates.simulate:simulate_field",
+    "sech": "distribution.simulate:simulate_sech",
     "atrophy": "growth.simulate:simulate_atrophy",
     "paired": "structure.simulate:simulate_paired",
     "conversion": "risk.simulate:simulate_conversion",
@@ -87,8 +99,14 @@ SIMULATORS = {
 
 PUBLIC = {
     **{command.function.split(":")[1]: command.function for command in COMMANDS.values()},
+    "modified_secant": "distribution.continuous:modified_secant",
+    "eye_rate": "distribution.shrink:eye_rate",
     "load": "result:load",
     "simulate": "simulation:simulate",
+    "run_study": "study.run:run_study",
+    "release": "study.release:release",
+    "reproduce": "study.reproduce:reproduce",
+    "manage_cache": "engine.upkeep:manage_cache",
     "doctor": "engine.doctor:doctor",
 }
 

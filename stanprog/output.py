@@ -64,7 +64,7 @@ def write_folder(folder: Path, command: str, files: Mapping[str, bytes]) -> None
         earlier = claim(folder, command, files)
         try:
             for name, content in files.items():
-                (folder / name).parent.mkdir(exist_ok=True)
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 staged[name] = stage(folder / name, content)
             _record(folder, command, {*earlier, *files})
             for name in sorted(earlier, key=lambda name: name not in SEALS):

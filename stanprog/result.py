@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import dataclasses
+import io
 import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
 import pandas as pd
 
 from stanprog import __version__
@@ -88,11 +90,8 @@ class Result:
             return None
         import xarray
 
-        chains, draws = next(iter(self.draws.values())).shape
-        # netCDF reserves the slash, which a covariate's name may hold.
-        variables = {n.replace("/", "∕"): (("chain", "draw"), v) for n, v in self.draws.items()}
-        posterior = xarray.Dataset(variables, {"chain": range(chains), "draw": range(draws)})
-        return xarray.DataTree.from_dict({"posterior": posterior})
+        with xarray.open_datatree(io.BytesIO(_netcdf(self.draws)), engine="h5netcdf") as tree:
+            return tree.load()
 
     def predict(self, data: Any = None, **options: Any) -> pd.DataFrame:
         """The forecast table of `stanprog.predict`. Without `data`, for the fitted eyes."""
@@ -103,17 +102,40 @@ class Result:
 
     def save(self, out: str | os.PathLike[str], report: bool | None = None) -> Path:
         """Write the same folder as the command line's --out."""
+        write_folder(Path(out), self.summary["command"], self.files(report))
+        return Path(out)
+
+    def report_files(self) -> dict[str, bytes]:
+        return resolve("report.render:report_files")(self)
+
+    def files(self, report: bool | None = None) -> dict[str, bytes]:
         command = self.summary["command"]
         files = {f"{name}.csv": csv_bytes(table) for name, table in self.tables.items()}
         if self.model is not None:
             files["model.json"] = json_bytes(self.model)
-        if (posterior := self.posterior) is not None:
-            files["posterior.nc"] = bytes(posterior.to_netcdf(engine="h5netcdf"))
+        if self.draws is not None:
+            files["posterior.nc"] = _netcdf(self.draws)
         if COMMANDS[command].report_by_default if report is None else report:
-            files |= resolve("report.render:report_files")(self)
-        files |= {"fit.zip": pack(self.contents()), "summary.json": json_bytes(self.summary)}
-        write_folder(Path(out), command, files)
-        return Path(out)
+            files |= self.report_files()
+        return files | {"fit.zip": pack(self.contents()), "summary.json": json_bytes(self.summary)}
+
+
+def _netcdf(draws: dict[str, Floats]) -> bytes:
+    """ArviZ's layout. xarray's own writer cannot write to memory beside a Dask client."""
+    import h5netcdf
+
+    buffer = io.BytesIO()
+    with h5netcdf.File(buffer, "w") as file:
+        file.attrs["format_version"] = 1
+        group = file.create_group("posterior")
+        sizes = dict(zip(("chain", "draw"), next(iter(draws.values())).shape, strict=True))
+        group.dimensions = sizes
+        for name, size in sizes.items():
+            group.create_variable(name, (name,), data=np.arange(size))
+        for name, values in draws.items():
+            # netCDF reserves the slash, which a covariate's name may hold.
+            group.create_variable(name.replace("/", "∕"), tuple(sizes), data=values)
+    return buffer.getvalue()
 
 
 def load(folder: str | os.PathLike[str]) -> Result:

@@ -1,6 +1,7 @@
 """The `stanprog` command."""
 
 import argparse
+import os
 import signal
 import sys
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ INPUT_HELP = {"data": "File of visits.", "model": "A model.json, or the folder t
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 bad input, 3 written but not converged, 1 anything else."""
     words = list(sys.argv[1:] if argv is None else argv)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads only slow the start.
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments = vars(_parser(words[:1]).parse_args(words))
@@ -28,7 +30,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print(f"stanprog: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
     except KeyboardInterrupt:
-        resolve("engine.fanout:stop_children")()
         print("stanprog: interrupted. Run it again to resume from the cache.", file=sys.stderr)
         return 1
     finally:

@@ -2,10 +2,12 @@
 
 from argparse import ArgumentParser
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import stanprog
+from stanprog.cli.flags import add_flags
 from stanprog.commands import SIMULATORS, resolve
 from stanprog.errors import InputError
 from stanprog.options import DEFAULT_SEED
@@ -48,8 +50,58 @@ def _doctor(arguments: dict[str, Any]) -> int:
     return int(any(finding.state == "problem" for finding in findings))
 
 
+def _declare_cache(parser: ArgumentParser) -> None:
+    parser.add_argument("action", nargs="?", default="list", choices=["list", "verify", "prune"])
+    parser.add_argument(
+        "--older-than",
+        type=float,
+        metavar="DAYS",
+        help="prune removes damaged entries, and also those unused for so long (0 for all).",
+    )
+
+
+def _cache(arguments: dict[str, Any]) -> int:
+    entries, action = stanprog.manage_cache(**arguments), arguments["action"]
+    sizes = entries.groupby(["kind", "state"])["bytes"].agg(entries="size", megabytes="sum")
+    print(f"The cache is {resolve('engine.context:cache_folder')()}")
+    if len(entries):
+        print(sizes.assign(megabytes=(sizes["megabytes"] / 1e6).round(1)).to_string())
+    damaged = (entries["state"] == "damaged").sum()
+    if action == "verify":
+        print(f"{damaged} of {len(entries)} entries are damaged. A damaged one is computed again.")
+    return int(damaged > 0)
+
+
+def _declare_study(source: str, out: str, options: str, parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar=source)
+    parser.add_argument("--out", default=out, help="Folder to write (default: %(default)s).")
+    add_flags(parser, resolve(f"study.options:{options}"))
+
+
+def _study(function: str, arguments: dict[str, Any]) -> int:
+    outcome = getattr(stanprog, function)(arguments.pop("source"), **arguments)
+    print(outcome)
+    return outcome.status
+
+
 Tool = tuple[str, Callable[[ArgumentParser], None], Callable[[dict[str, Any]], int]]
 TOOLS: dict[str, Tool] = {
+    "run": (
+        "Run every analysis of a study file.",
+        partial(_declare_study, "STUDY.toml", "stanprog-study", "RunOptions"),
+        partial(_study, "run_study"),
+    ),
+    "release": (
+        "Write a study's folder for a paper, without patients' data.",
+        partial(_declare_study, "STUDY.toml", "stanprog-release", "ReleaseOptions"),
+        partial(_study, "release"),
+    ),
+    "reproduce": (
+        "Run a release again on the original data, and compare the numbers.",
+        partial(_declare_study, "RELEASE", "stanprog-reproduction", "ReproduceOptions"),
+        partial(_study, "reproduce"),
+    ),
+    "cache": ("List, verify or prune the cache of fits.", _declare_cache, _cache),
     "simulate": ("Write a simulated cohort with known truth.", _declare_simulate, _simulate),
     "doctor": ("Check the set-up, and say how to mend it.", _declare_doctor, _doctor),
 }

@@ -6,8 +6,10 @@ import platform
 import re
 import subprocess
 import tempfile
+from functools import partial
 from pathlib import Path
 
+from stanprog.engine.processes import folder_prefix
 from stanprog.engine.toolchain import (
     EXE,
     Toolchain,
@@ -59,13 +61,13 @@ def executable(program: Path) -> Path:
         with FileLock(prepare_folder() / f".{target.name}.lock"):
             if not target.exists():
                 label = f"Compiling {program.name} (once; under a minute)"
-                with_clock(label, lambda: _compile(toolchain, program, target))
+                with_clock(label, partial(_compile, toolchain, program, target, folder_prefix()))
     return target
 
 
-def _compile(toolchain: Toolchain, program: Path, target: Path) -> None:
+def _compile(toolchain: Toolchain, program: Path, target: Path, prefix: str) -> None:
     target.parent.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=target.parent, prefix=".build") as folder:
+    with tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as folder:
         built = Path(folder, program.stem + EXE)
         Path(folder, program.name).write_text(expanded_source(program), encoding="utf-8")
         try:

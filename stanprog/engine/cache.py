@@ -1,8 +1,10 @@
 """Results on disk, keyed on everything that determines them and nothing else."""
 
+import contextlib
 import dataclasses
 import functools
 import hashlib
+import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -16,6 +18,10 @@ from stanprog.engine.context import current
 from stanprog.errors import InputError
 
 PACKAGE = Path(__file__).parent.parent
+
+
+class NotCached(InputError):
+    """A dry run reached work that is not in the cache."""
 
 
 def cached(
@@ -35,9 +41,13 @@ def cached(
     try:
         entry = unpack(path.read_bytes(), path)
         if entry["key"] == key:
+            with contextlib.suppress(OSError):
+                os.utime(path)  # Pruning goes by last use.
             return entry["value"], True
     except (OSError, InputError):
         pass
+    if current().dry:
+        raise NotCached
     value = compute()
     try:
         _create(folder)

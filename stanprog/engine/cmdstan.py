@@ -14,6 +14,7 @@ import pandas as pd
 
 from stanprog.arrays import Floats
 from stanprog.engine.build import executable
+from stanprog.engine.processes import folder_prefix
 from stanprog.engine.target import Target
 from stanprog.errors import FitError
 
@@ -46,15 +47,16 @@ def _model(path: Path) -> "CmdStanModel":
 @contextlib.contextmanager
 def _call(target: Target, use_prior: bool) -> Iterator[Call]:
     path = executable(target.program)
-    with tempfile.TemporaryDirectory(prefix="stanprog-") as name:
+    with tempfile.TemporaryDirectory(prefix=folder_prefix()) as name:
         data = Path(name, "data.json")
         data.write_text(f'{{"use_prior": {int(use_prior)}, {target.data_json[1:]}')
         try:
             yield Call(_model(path), data, Path(name))
         except (RuntimeError, ValueError) as error:
             raise FitError(
-                f"Stan stopped while running {target.program.name}. If it was killed, run the "
-                f"command again; otherwise run 'stanprog doctor'. It said: {str(error)[:1000]}"
+                f"Stan stopped while running {target.program.name}. If it was killed or the "
+                f"disk is full, mend that and run again; otherwise run 'stanprog doctor'. "
+                f"It said: {str(error)[:1000]}"
             ) from error
 
 
@@ -80,7 +82,7 @@ def optimise(target: Target, start: Floats, use_prior: bool, tolerance: float) -
             history_size=50,
             tol_obj=tolerance,
             tol_rel_grad=1,
-            iter=1000,
+            iter=400,
             require_converged=False,
             output_dir=call.folder,
             sig_figs=DIGITS,
@@ -97,7 +99,8 @@ def gradients(target: Target, use_prior: bool, points: Floats) -> Floats:
     """For each point: the objective of `optimise`, then its gradient on the unbounded scale."""
     with _call(target, use_prior) as call:
         path = _write_points(target, points, call.folder)
-        return call.model.log_prob(path, call.data, jacobian=use_prior, sig_figs=DIGITS).to_numpy()
+        table = call.model.log_prob(path, call.data, jacobian=use_prior, sig_figs=DIGITS)
+        return table.to_numpy(float).reshape(len(points), 1 + points.shape[1])
 
 
 def log_densities(target: Target, use_prior: bool, points: Floats) -> Floats:
@@ -117,7 +120,8 @@ def generated(target: Target, use_prior: bool, points: Floats) -> pd.DataFrame:
             call.data, posed, seed=1, gq_output_dir=call.folder, sig_figs=DIGITS, refresh=10**9
         )
         table = pd.read_csv(found.csv_files[0], comment="#", dtype=float)
-        if len(table) != len(points):
+        # Stan ignores a failed write, so a full disk would leave a number cut short.
+        if len(table) != len(points) or not Path(found.csv_files[0]).read_bytes().endswith(b"\n"):
             raise RuntimeError(f"{len(table)} of {len(points)} points were evaluated")
         return table
 

@@ -4,19 +4,25 @@ import contextlib
 import dataclasses
 import os
 import sys
+import uuid
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
+from stanprog.errors import InputError
 from stanprog.options import Options
 
 
 @dataclasses.dataclass(frozen=True)
 class Context:
+    """`run` tags the processes of one analysis. Under `dry`, nothing uncached is computed."""
+
     jobs: int | None = None
     cache: Path | None = None
     progress: bool = False
     in_task: bool = False
+    run: str = "alone"
+    dry: bool = False
 
 
 _current: ContextVar[Context] = ContextVar("stanprog")
@@ -27,7 +33,9 @@ def current() -> Context:
 
 
 def cache_folder() -> Path:
-    return Path(os.environ.get("STANPROG_CACHE") or ".stanprog-cache").absolute()
+    """A task uses the cache of the process that sent it."""
+    chosen = current().cache or os.environ.get("STANPROG_CACHE") or ".stanprog-cache"
+    return Path(chosen).absolute()
 
 
 @contextlib.contextmanager
@@ -41,16 +49,31 @@ def within(context: Context) -> Iterator[None]:
 
 @contextlib.contextmanager
 def running(options: Options) -> Iterator[None]:
-    """Run an analysis under its options. One that runs inside a task keeps that task's context."""
-    with contextlib.ExitStack() as stack:
-        if not current().in_task:
-            cache = cache_folder() if options.cache else None
-            stack.enter_context(within(Context(options.jobs, cache, options.progress)))
-            if options.scheduler:
-                from stanprog.engine.fanout import cluster
+    """Run an analysis under its options. One that runs within another keeps the outer context.
 
-                stack.enter_context(cluster(options.scheduler))
+    If it fails or is interrupted, none of its Stan processes is left running.
+    """
+    if _current.get(None) is not None:
         yield
+        return
+    from threadpoolctl import threadpool_limits
+
+    from stanprog.engine.fanout import cluster
+    from stanprog.engine.processes import stop_stan
+
+    cache, run = cache_folder() if options.cache else None, uuid.uuid4().hex[:12]
+    # Cores go to whole tasks. One BLAS thread also keeps sums in one order on any machine.
+    with (
+        within(Context(options.jobs, cache, options.progress, run=run)),
+        threadpool_limits(1),
+        cluster(options.scheduler),
+    ):
+        try:
+            yield
+        except BaseException as error:
+            if not isinstance(error, InputError):
+                stop_stan(run)
+            raise
 
 
 @contextlib.contextmanager

@@ -2,12 +2,14 @@
 
 import contextlib
 import dataclasses
+import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, TypeVar
 
 from stanprog.engine.context import Context, current, progress, within
 from stanprog.errors import InputError
 
+ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
@@ -16,11 +18,12 @@ def spread(
     task: Callable[[Item], Value],
     items: Iterable[Item],
     label: str = "",
-    prefer: Literal["threads", "processes"] = "threads",
+    prefer: Literal["threads", "processes", "here"] = "threads",
 ) -> list[Value]:
     """`task(item)` for each item, in order.
 
-    Threads suit tasks that wait on Stan or on large NumPy operations. A task that
+    Threads suit tasks that wait on Stan or on large NumPy operations; "here" keeps them
+    off a cluster, when their data would cost more to send than they save. A task that
     spreads in turn runs its own tasks one by one, so cores are never oversubscribed.
     For results not to depend on the cores, fix the items and their seeds beforehand.
     """
@@ -38,10 +41,21 @@ def _parallel(
 ) -> Iterable[Value]:
     import joblib
 
-    _, configured = joblib.parallel.get_active_backend()
+    backend, configured = joblib.parallel.get_active_backend()
+    remote = prefer != "here" and "dask" in type(backend).__module__
+    jobs = context.jobs or (-1 if remote else configured if (configured or 0) > 0 else cores())
+    where = {"require": "sharedmem"} if prefer == "here" else {"prefer": prefer}
     inner = dataclasses.replace(context, in_task=True, progress=False)
-    pool = joblib.Parallel(context.jobs or configured or -1, prefer=prefer, return_as="generator")
+    pool = joblib.Parallel(jobs, return_as="generator", **where)
     return pool(joblib.delayed(_run)(inner, task, item) for item in items)
+
+
+def cores() -> int:
+    """Those of the machine that this job may use: by affinity, cgroup and the scheduler's word."""
+    import joblib
+
+    allotted = [os.environ.get(name, "") for name in ALLOCATIONS]
+    return min([joblib.cpu_count(), *(int(n) for n in allotted if n.isdigit() and int(n))])
 
 
 def _run(context: Context, task: Callable[[Item], Value], item: Item) -> Value:
@@ -50,8 +64,11 @@ def _run(context: Context, task: Callable[[Item], Value], item: Item) -> Value:
 
 
 @contextlib.contextmanager
-def cluster(address: str) -> Iterator[None]:
+def cluster(address: str | None) -> Iterator[None]:
     """Send the tasks to a Dask scheduler, waiting up to ten minutes for a first worker."""
+    if not address:
+        yield
+        return
     import joblib
 
     try:
@@ -66,12 +83,3 @@ def cluster(address: str) -> Iterator[None]:
         ) from error
     with client, joblib.parallel_config("dask", wait_for_workers_timeout=600):
         yield
-
-
-def stop_children() -> None:
-    """Kill every process that this one started, Stan's among them."""
-    import psutil
-
-    for child in psutil.Process().children(recursive=True):
-        with contextlib.suppress(psutil.Error):
-            child.kill()

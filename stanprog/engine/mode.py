@@ -49,7 +49,7 @@ def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
     executable(target.program)
     point = target.each("start").astype(float)
     for _ in range(RESTARTS):
-        point = cmdstan.optimise(target, point, use_prior, tolerance / 1000)
+        point = cmdstan.optimise(target, point, use_prior, tolerance / 100)
         free = target.unconstrain(point)
         gradient, covariance = _curvature(target, free, use_prior)
         shortfall = float(gradient @ covariance @ gradient / 2)

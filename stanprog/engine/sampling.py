@@ -4,6 +4,7 @@ Both are exact MCMC. Both draw more until every parameter passes R-hat and ESS.
 """
 
 import dataclasses
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -11,7 +12,9 @@ import numpy as np
 import pandas as pd
 
 from stanprog.arrays import Floats
+from stanprog.bundle import Bundle
 from stanprog.engine import cmdstan, diagnostics
+from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
 from stanprog.engine.mode import Mode, find_mode
@@ -47,9 +50,23 @@ def sample(
 ) -> Posterior:
     """`at_least` asks for more draws than the checks need, where they cost little."""
     with progress(f"{label}: finding the mode"):
-        mode = find_mode(target, use_prior=True, tolerance=0.5)
+        mode = Mode(
+            **_step(target, [], lambda: vars(find_mode(target, use_prior=True, tolerance=0.5)))
+        )
     sampler = _Sampler(target, report, options, mode, label)
     return (None if nuts else sampler.independence(at_least)) or sampler.nuts()
+
+
+def _step(target: Target, ingredients: list[Any], compute: Callable[[], Bundle]) -> Bundle:
+    """The mode and each finished chain are cached too, so an interrupted fit resumes."""
+    code = ["engine/cmdstan.py", "engine/mode.py", "engine/target.py"]
+    return cached("step", [target.ingredients(), ingredients], code, compute)[0]
+
+
+def _evaluate(target: Target, points: Floats) -> Floats:
+    return _step(target, [points], lambda: {"at": cmdstan.log_densities(target, True, points)})[
+        "at"
+    ]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -104,7 +121,7 @@ class _Sampler:
         shape = (self.options.chains, count // self.options.chains + WARM_UP)
         points = proposal.draw(rng, shape[0] * shape[1])
         chains = points.reshape(*shape, -1)
-        evaluate = partial(cmdstan.log_densities, self.target, True)
+        evaluate = partial(_evaluate, self.target)
         density = np.array(spread(evaluate, chains, f"{self.label}: {len(points):,} proposals"))
         weights = density - proposal.log_density(points).reshape(shape)
         return (
@@ -133,15 +150,10 @@ class _Sampler:
         rng = np.random.default_rng([self.options.seed, chain])
         free = self.target.unconstrain(self.mode.point)
         start, _ = self.target.constrain(rng.multivariate_normal(free, self.mode.covariance))
-        return cmdstan.nuts_chain(
-            self.target,
-            start,
-            self.mode.covariance,
-            seed=self.options.seed,
-            chain=chain,
-            draws=draws,
-            acceptance=acceptance,
-        )
+        settings: dict[str, Any] = {"seed": self.options.seed, "chain": chain, "draws": draws}
+        settings |= {"acceptance": acceptance, "start": start, "covariance": self.mode.covariance}
+        run = partial(cmdstan.nuts_chain, self.target, **settings)
+        return _step(self.target, [settings], lambda: {"chain": run()})["chain"]
 
 
 def _metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:

@@ -11,11 +11,12 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import jinja2
 import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+
+from stanprog.report.template import render
 
 # Okabe and Ito's palette, which readers with colour-blindness can tell apart.
 COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
@@ -103,11 +104,7 @@ class Page:
         self.table(counts, "Rows left out. Each is listed in excluded.csv.")
 
     def files(self) -> dict[str, bytes]:
-        templates = jinja2.Environment(
-            loader=jinja2.PackageLoader("stanprog.report", ""), autoescape=True
-        )
-        html = templates.get_template("page.html").render(page=self, summary=self.summary)
-        return {"report.html": html.encode(), **self.figures}
+        return {"report.html": render(self, self.summary), **self.figures}
 
 
 def cell(value: Any) -> str:

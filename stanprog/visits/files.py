@@ -148,7 +148,8 @@ def _read_workbook(path: Path, key: str, sheet: str | None) -> pd.DataFrame:
     with pd.ExcelFile(path, engine="calamine") as book:
 
         def cells(name: Any, rows: int | None = None) -> pd.DataFrame:
-            return book.parse(name, header=None, dtype=object, keep_default_na=False, nrows=rows)
+            settings = {"header": None, "dtype": object, "keep_default_na": False, "nrows": rows}
+            return pd.read_excel(book, name, **settings)
 
         names = [n for n in book.sheet_names if sheet is None or normal(n) == normal(sheet)]
         if len(names) > 1:

@@ -26,6 +26,9 @@ class FileOptions(Options):
     eye_codes: str | None = option(None, "What other eye labels mean, such as 'OD=1,OS=2'.")
     missing: tuple[str, ...] = option((), "A code for a missing value, such as 999. Repeatable.")
     sheet: str | None = option(None, "Excel sheet (default: the one that has the columns).")
+    subgroup: str | None = option(
+        None, "Keep only the eyes with this baseline value, such as 'diagnosis=POAG'."
+    )
     field_points: str | None = option(
         None,
         "Derive the outcome as mean sensitivity from the 52 or 54 columns of a 24-2 field: "

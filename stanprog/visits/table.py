@@ -116,6 +116,18 @@ class Visits:
         both = pd.concat([labels[~mixed].set_index("visit")["label"], joined])
         return both.reindex(self.table.index).astype(object)
 
+    def groups(self, name: str) -> pd.Series:
+        """For each sheet row, its eye's earliest value of a column. '' where there is none.
+
+        The fellow eye's value serves if fellow eyes never differ.
+        """
+        labels = self.sheet.values(name, categorical=True).rename("label")
+        rows = self.rows.join(labels).sort_values(["time", "label"])
+        own = rows.groupby("eye_key")["label"].transform("first")
+        patients = own.groupby(rows["patient_key"])
+        own = patients.transform("first") if patients.nunique().max() <= 1 else own
+        return own.sort_index().fillna("").astype(str)
+
     def without_rows(self, which: Flags, reason: str) -> Visits:
         """Leave out the flagged sheet rows. A row keeps the first reason it is given."""
         fresh = which & (self.rows["reason"] == "").to_numpy()
@@ -171,6 +183,12 @@ def visits_in(sheet: Sheet, measures: Sequence[str] = (), *, keep_empty: bool = 
         visits = visits.without_rows(flags, f"no '{name}' value")
     if eye_name:
         visits = visits.without_rows(eye == "", "the eye is blank, or both eyes")
+    if options.subgroup:
+        name, equals, level = map(str.strip, options.subgroup.partition("="))
+        if not (equals and level):
+            raise InputError(f"--subgroup must look like 'diagnosis=POAG', not '{name}'.")
+        others = visits.groups(name).str.lower() != level.lower()
+        visits = visits.without_rows(others.to_numpy(), f"'{name}' is not {level}")
     _check(visits, {options.patient: patient == "", options.time: np.isnan(time)})
     return visits
 

@@ -1,0 +1,206 @@
+"""A study file, checked as a whole and expanded into jobs. It is data: nothing in it is run."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from stanprog.bundle import require_version
+from stanprog.commands import COMMANDS, resolve
+from stanprog.errors import InputError, listing, suggestion
+from stanprog.options import Options
+from stanprog.simulation import check_simulation, simulate
+from stanprog.visits.options import FileOptions
+from stanprog.visits.table import read_visits
+
+FORMAT_VERSION = 1
+MAX_BYTES = 1_000_000
+MAX_JOBS = 2000
+# How a study runs is for whoever runs it to say, so a stranger's file cannot pick a scheduler.
+RUNNING = {"jobs", "scheduler", "cache", "progress", "out"}
+_NAME = re.compile(r"\w[\w .-]{0,79}(?<![ .])")
+
+
+@dataclasses.dataclass(frozen=True)
+class Job:
+    """One run of a command. `folder` is where it goes, under the study's own.
+
+    An input is a path, a simulation's settings, or the name of an earlier analysis.
+    """
+
+    folder: str
+    command: str
+    inputs: dict[str, Any]
+    options: dict[str, Any]
+
+    def checked(self) -> Options:
+        return resolve(COMMANDS[self.command].options).given(self.options)
+
+    def data(self) -> Any:
+        source = self.inputs["data"]
+        return simulate(**source) if isinstance(source, dict) else source
+
+    def reading(self, **changes: Any) -> FileOptions:
+        """The options that say how the job's file is read."""
+        names = {field.name for field in dataclasses.fields(FileOptions)}
+        return FileOptions.given({k: v for k, v in (self.options | changes).items() if k in names})
+
+    def paths(self) -> list[Path]:
+        return [v for v in [*self.inputs.values(), *self.options.values()] if isinstance(v, Path)]
+
+
+@dataclasses.dataclass(frozen=True)
+class Analysis:
+    """An `[[analysis]]` with the shared settings filled in, and the jobs of its batch."""
+
+    name: str
+    entry: dict[str, Any]
+    jobs: list[Job]
+
+
+def read_study(path: Path, seed: int, files: Mapping[str, Path] | None = None) -> list[Analysis]:
+    """`seed` serves where the file sets none. `files` replace paths, as the file spells them."""
+    document = _load(path)
+    shared, entries = _keys(document.pop("settings", {})), document.pop("analysis", None)
+    shared |= _keys(document)
+    if not entries or not isinstance(entries, list):
+        raise InputError(f"'{path}' lists no analysis. Start each one with the line [[analysis]].")
+    analyses: list[Analysis] = []
+    for number, raw in enumerate(entries, 1):
+        try:
+            entry = _filled({"seed": seed} | shared, _keys(raw))
+            _check_name(entry, analyses)
+            _locate(entry, path.parent, files or {}, analyses)
+            analyses.append(Analysis(entry["name"], entry, _jobs(entry)))
+        except InputError as error:
+            name = f" ({raw['name']})" if isinstance(raw, dict) and "name" in raw else ""
+            raise InputError(f"'{path}', analysis {number}{name}: {error}") from None
+        if sum(len(analysis.jobs) for analysis in analyses) > MAX_JOBS:
+            raise InputError(f"'{path}' asks for over {MAX_JOBS:,} runs, the limit. Split it.")
+    if unused := set(shared) - {key for a in analyses for key in _takes(a.entry["command"])}:
+        raise InputError(f"No analysis of '{path}' takes the setting {listing(unused)}. Remove it.")
+    return analyses
+
+
+def _load(path: Path) -> dict[str, Any]:
+    if not path.is_file() or path.stat().st_size > MAX_BYTES:
+        raise InputError(f"'{path}' is not a study file of under 1 MB. Check the path.")
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"'{path}' is not valid TOML in UTF-8 ({error}). Correct it.") from None
+    require_version(document.pop("format_version", 1), FORMAT_VERSION, f"'{path}'")
+    return document
+
+
+def _keys(table: Any) -> dict[str, Any]:
+    """Flags' spellings to Python's."""
+    if not isinstance(table, dict):
+        raise InputError("Settings must be written as name = value.")
+    named = {"lambda_" if k == "lambda" else k.replace("-", "_"): v for k, v in table.items()}
+    if given := RUNNING & set(named):
+        raise InputError(f"Give {listing(given)} on the command line, not in the study file.")
+    return named
+
+
+def _takes(command: str) -> set[str]:
+    fields = {field.name for field in dataclasses.fields(resolve(COMMANDS[command].options))}
+    batches = {"subgroups"} if "subgroup" in fields else set()
+    return {"name", "command", "report", *COMMANDS[command].inputs, *fields, *batches}
+
+
+def _filled(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
+    """A shared setting goes to every analysis whose command takes it."""
+    command = str((shared | own).get("command"))
+    if command not in COMMANDS:
+        raise InputError(
+            f"There is no command '{command}'.{suggestion(command, list(COMMANDS))} "
+            f"Set command to one of {', '.join(COMMANDS)}."
+        )
+    takes = _takes(command)
+    for key in own.keys() - takes:
+        raise InputError(f"'{command}' has no option '{key}'.{suggestion(key, sorted(takes))}")
+    return (
+        {"name": command, "command": command}
+        | {k: v for k, v in shared.items() if k in takes}
+        | own
+    )
+
+
+def _check_name(entry: dict[str, Any], earlier: list[Analysis]) -> None:
+    name = entry["name"]
+    if not isinstance(name, str) or not _NAME.fullmatch(name) or name.startswith("index."):
+        raise InputError("The name becomes a folder, so use only letters, digits, _, - and spaces.")
+    if name.casefold() in (analysis.name.casefold() for analysis in earlier):
+        raise InputError("An earlier analysis has this name. Give each its own.")
+
+
+def _locate(
+    entry: dict[str, Any], folder: Path, files: Mapping[str, Path], earlier: list[Analysis]
+) -> None:
+    """Turn the entry's files into paths that exist."""
+    inputs = COMMANDS[entry["command"]].inputs
+    for key in [*inputs, *(key for key in entry if key.endswith("_file"))]:
+        value = entry.get(key)
+        named = [analysis for analysis in earlier if analysis.name == value]
+        if key == "data" and isinstance(value, dict):
+            entry[key] = check_simulation({"seed": entry["seed"]} | value)
+        elif key == "model" and named:
+            if len(named[0].jobs) > 1 or named[0].entry["command"] not in ("rates", "growth"):
+                raise InputError(
+                    f"model must name one rates or growth fit, which '{value}' is not."
+                )
+        elif not isinstance(value, str):
+            raise InputError(f'It needs {key} = "a path, relative to the study file".')
+        else:
+            path = files.get(value, folder / value).absolute()
+            entry[key] = path = path / "model.json" if key == "model" and path.is_dir() else path
+            if not path.is_file():
+                raise InputError(
+                    f"There is no file '{path}'. Paths are relative to the study file."
+                )
+
+
+def _jobs(entry: dict[str, Any]) -> list[Job]:
+    """A list of outcomes and a column of subgroups each multiply the analysis."""
+    options = {
+        key: value for key, value in entry.items() if key not in ("name", "command", "report")
+    }
+    inputs = {key: options.pop(key) for key in COMMANDS[entry["command"]].inputs}
+    column, outcomes = options.pop("subgroups", None), options.get("outcome")
+    jobs = [Job(entry["name"], entry["command"], inputs, options)]
+    if not isinstance(entry.get("report", True), bool):
+        raise InputError("report must be true or false.")
+    if isinstance(outcomes, list):
+        jobs = _multiplied(jobs, "outcome", {str(name): name for name in outcomes})
+    for job in jobs:
+        job.checked()
+    if column is not None:
+        first = jobs[0].options.get("outcome")
+        visits = read_visits(
+            jobs[0].data(), jobs[0].reading(), [first] if first else [], keep_empty=True
+        )
+        levels = sorted(set(visits.groups(str(column))) - {""})
+        jobs = _multiplied(jobs, "subgroup", {level: f"{column}={level}" for level in levels})
+    return jobs
+
+
+def _multiplied(jobs: list[Job], option: str, values: dict[str, Any]) -> list[Job]:
+    if not 0 < len(jobs) * len(values) <= MAX_JOBS:
+        raise InputError(
+            f"A batch needs from 1 to {MAX_JOBS:,} runs, not {len(jobs) * len(values):,}."
+        )
+    folders = [re.sub(r"[^\w-]+", "_", label)[:60] for label in values]
+    if len({folder.casefold() for folder in folders}) < len(folders):
+        folders = [f"{number}_{folder}" for number, folder in enumerate(folders, 1)]
+    return [
+        dataclasses.replace(
+            job, folder=f"{job.folder}/{folder}", options=job.options | {option: value}
+        )
+        for job in jobs
+        for folder, value in zip(folders, values.values(), strict=True)
+    ]
