@@ -1,0 +1,73 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import stanprog
+from stanprog.engine import diagnostics, sampling
+
+QUICK = {
+    "outcome": "rnfl",
+    "family": "gaussian",
+    "noise": "constant",
+    "nest": "eye",
+    "cache": False,
+}
+
+
+def test_metropolis_corrects_a_wrong_proposal():
+    rng = np.random.default_rng(0)
+    points = rng.normal(1, 2, 40_000)
+    log_weights = -(points**2) / 2 + ((points - 1) / 2) ** 2 / 2
+    chain = points[sampling._metropolis(log_weights, np.log(rng.random(len(points))))]
+    assert (chain.mean(), chain.std()) == pytest.approx((0, 1), abs=0.03)
+
+
+def test_a_stuck_or_undefined_chain_never_passes():
+    good = np.random.default_rng(0).normal(size=(4, 1000))
+    draws = {
+        "good": good,
+        "apart": good + np.arange(4)[:, None],
+        "stuck": 0 * good,
+        "nan": good * np.nan,
+    }
+    table = diagnostics.summarise(draws)
+    assert not diagnostics.problems(table[:1], 400)
+    assert all(diagnostics.problems(table[i : i + 1], 400) for i in (1, 2, 3))
+
+
+def test_nuts_takes_over_unasked_when_the_weights_fail(monkeypatch):
+    monkeypatch.setattr(diagnostics, "MAX_PARETO_K", -9)
+    monkeypatch.setattr(sampling, "BUDGET", 1)
+    fit = stanprog.fit_rates(stanprog.simulate("rnfl", 100), **QUICK)
+    assert fit.converged and fit.summary["method"] == "nuts" and fit.summary["divergences"] == 0
+
+
+def test_an_unconverged_fit_says_so_everywhere(monkeypatch, cli, tmp_path):
+    monkeypatch.setenv("STANPROG_CACHE", str(tmp_path / "cache"))
+    monkeypatch.setattr(diagnostics, "MAX_R_HAT", 0.5)
+    stanprog.simulate("rnfl", 30).to_csv(tmp_path / "eyes.csv")
+    words = [
+        "rates",
+        tmp_path / "eyes.csv",
+        "--outcome",
+        "rnfl",
+        "--family",
+        "gaussian",
+        "--nest",
+        "eye",
+    ]
+    words += ["--noise", "constant", "--method", "nuts", "--chains", 2, "--out", tmp_path / "out"]
+    for from_cache in (False, True):
+        status, out, _ = cli(*words)
+        saved = stanprog.load(tmp_path / "out")
+        assert status == 3 and out.startswith("NOT CONVERGED")
+        assert saved.summary["from_cache"] == from_cache and not saved.converged
+        assert not saved.model["converged"] and not saved.comparison["converged"].any()
+        assert "do not rely" in (tmp_path / "out" / "report.html").read_text()
+
+
+def test_results_do_not_depend_on_the_cores():
+    cohort = stanprog.simulate("rnfl", 700)
+    one, two = (stanprog.fit_rates(cohort, jobs=jobs, **QUICK) for jobs in (1, 2))
+    pd.testing.assert_frame_equal(one.eyes, two.eyes, check_exact=True)
+    pd.testing.assert_frame_equal(one.population, two.population, check_exact=True)

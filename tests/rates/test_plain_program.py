@@ -1,0 +1,90 @@
+"""Integrating the eyes out must give the posterior of the model that samples them."""
+
+from pathlib import Path
+
+import numpy as np
+import pytest
+from cmdstanpy import CmdStanModel
+from scipy import special, stats
+
+import stanprog
+from stanprog.engine.build import executable
+from stanprog.rates.options import PRIORS, RatesOptions
+from stanprog.rates.prepare import prepare
+from stanprog.rates.program import FAMILIES, SKEW_LIMITS, Program
+from stanprog.rates.simulate import RNFL, simulate_cohort
+
+# Effects that are small beside the noise, where the plain program mixes well.
+TRUTH = RNFL | {"eye_intercept_scale": 2.5, "patient_intercept_scale": 2.5, "eye_slope_scale": 0.6}
+
+
+def plain_fit(program):
+    standard, variant = program.standard, program.variant
+    cluster = standard.patient if variant.nested else np.arange(standard.eyes)
+    data = {
+        "visits": len(standard.eye),
+        "eyes": standard.eyes,
+        "clusters": cluster.max() + 1,
+        "family": FAMILIES.index(variant.family) + 1,
+        "nested": int(variant.nested),
+        "varying": int(variant.varying),
+        "eye": standard.eye + 1,
+        "cluster": cluster + 1,
+        "t": standard.years,
+        "y": standard.outcome,
+        "x": standard.eye_design[:, 0],
+        "z": standard.visit_design[:, 0],
+        "skew_limits": SKEW_LIMITS.get(variant.family, (0, 1)),
+    }
+    model = CmdStanModel(exe_file=executable(Path(__file__).with_name("plain.stan")))
+    settings = {"iter_warmup": 400, "iter_sampling": 3000, "adapt_delta": 0.9, "inits": 0.2}
+    return model.sample(data, chains=1, seed=1, show_progress=False, **settings).stan_variables()
+
+
+@pytest.mark.parametrize(
+    ("family", "nest", "noise", "worse"),
+    [
+        ("gaussian", "patient", "varying", "lower"),
+        ("student", "patient", "varying", "lower"),
+        ("loggamma", "patient", "constant", "higher"),
+        ("sech", "eye", "varying", "lower"),
+    ],
+)
+def test_posterior_matches_one_parameter_per_eye(family, nest, noise, worse):
+    cohort = simulate_cohort(36, 5, TRUTH | {"shape": 0.4}, family)
+    cohort["signal"] = np.random.default_rng(0).normal(8, 1, len(cohort))
+    cohort["rnfl"] += cohort["signal"]
+    cohort["rnfl"] *= 1 if worse == "lower" else -1
+    options = {"outcome": "rnfl", "family": family, "nest": nest, "noise": noise, "worse": worse}
+    options |= {"covariates": "age", "visit_covariates": "signal"}
+    fit = stanprog.fit_rates(cohort, **options)
+    prepared = prepare(cohort, RatesOptions.given(options))
+    program = Program(prepared.cohort, prepared.variant(family), PRIORS)
+    plain = plain_fit(program)
+    assert fit.converged
+
+    # With 400 or more effective draws a side, a quartile's Monte Carlo error is under 0.07 IQR.
+    for name, draws in program.report(plain).items():
+        theirs, ours = (np.quantile(x, [0.25, 0.5, 0.75]) for x in (draws, fit.draws[name]))
+        if name == "shape" and family == "loggamma":
+            theirs, ours = theirs[::-1] ** -0.5, ours[::-1] ** -0.5
+        np.testing.assert_allclose(ours, theirs, atol=0.22 * (theirs[2] - theirs[0]), err_msg=name)
+
+    slopes, eyes = plain["rate"] * program.unit / prepared.cohort.years.std(), fit.eyes
+    sd = slopes.std(axis=0)
+    assert np.abs((eyes["slope"] - slopes.mean(axis=0)) / sd).max() < 0.15
+    np.testing.assert_allclose(eyes["slope_sd"], sd, rtol=0.1)
+    for column, p in (("slope_lower", 0.025), ("slope_upper", 0.975)):
+        assert np.abs((eyes[column] - np.quantile(slopes, p, axis=0)) / sd).mean() < 0.12
+    worsening = (slopes < 0 if worse == "lower" else slopes > 0).mean(axis=0)
+    np.testing.assert_allclose(eyes["p_progressing"], worsening, atol=0.05)
+
+    # WAIC from its definition, over the sampled effects. Its Monte Carlo error is about 1.
+    standard = program.standard
+    cluster = (standard.patient if nest == "patient" else np.arange(standard.eyes))[standard.eye]
+    mean = plain["level"][:, standard.eye] + plain["rate"][:, standard.eye] * standard.years
+    mean += plain["visit_effects"] * standard.visit_design[:, 0]
+    scale = plain["noise_scale"][:, None] / np.sqrt(plain["v"][:, cluster])
+    log_p = stats.norm.logpdf(standard.outcome, mean, scale) - np.log(abs(program.unit))
+    waic = -2 * (special.logsumexp(log_p, axis=0, b=1 / len(log_p)) - log_p.var(axis=0)).sum()
+    assert fit.comparison["waic"][0] == pytest.approx(waic, abs=5)

@@ -1,0 +1,42 @@
+"""Stan's integrals and the kernel's against adaptive integration. `scripts/` runs every case."""
+
+import numpy as np
+import pytest
+from rates.quadrature_cases import SETTINGS, errors, hard_cohort, per_cluster, point
+
+from stanprog.rates.options import PRIORS
+from stanprog.rates.program import FAMILIES, Program
+from stanprog.rates.skew import SKEWS
+from stanprog.rates.variant import Variant
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("varying", [False, True])
+def test_each_cluster_is_within_a_thousandth(family, nested, varying):
+    three_dimensions = family in SKEWS and nested and varying
+    for setting in ["typical"] if three_dimensions else SETTINGS:
+        clusters = slice(1, None, 3) if three_dimensions else slice(None)
+        stan, kernel = errors(family, nested, varying, setting, clusters=clusters)
+        assert np.abs(stan).max() < 1e-3, setting
+        assert np.abs(kernel).max() < 1e-3, setting
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("seed", range(3))
+def test_stan_and_the_kernel_agree_at_random_parameters(family, seed):
+    rng = np.random.default_rng(seed)
+    setting = {
+        "intercept_scale": rng.lognormal(-1, 1, 2),
+        "slope_scale": rng.lognormal(-2.5, 1, 2),
+        "correlation": rng.uniform(-1, 1, 2),
+        "noise_scale": rng.lognormal(-2, 0.5),
+        "tail_df": 1 + rng.lognormal(1, 1.5),
+        "noise_df": 1 + rng.lognormal(1, 1.5),
+        "loggamma": rng.uniform(0.01, 3),
+        "sech": rng.uniform(0.05, 0.95),
+    }
+    variant = Variant(family, True, True, 1, direction=(-1) ** seed)
+    program = Program(hard_cohort(seed), variant, PRIORS)
+    _, stan, kernel, _ = per_cluster(program, point(program, setting))
+    np.testing.assert_allclose(stan, kernel, atol=1e-3, rtol=0)
