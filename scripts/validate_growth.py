@@ -78,13 +78,11 @@ def main(each):
     print(f"{len(runs)} simulated cohorts of {EYES} eyes. Coverage of 95% intervals:")
     print(covered.groupby(["method", "power"]).mean().round(3), overall.round(3), sep="\n\n")
 
-    level = 0.05 / (2 * (len(CHECKED) + 1))
-    low, high = np.array(stats.binom.interval(1 - level, len(runs), 0.95)) / len(runs)
-    # Eyes of one cohort share its errors, so their margin comes from the cohorts' spread.
-    margin = stats.norm.isf(level / 2) * covered["onset_age"].groupby("method").sem()
-    print(f"\nChance allows {low:.3f} to {high:.3f}; for onset, 0.95 ± {margin.max():.3f}.")
-    passed = overall[CHECKED].stack().between(low, high).all()
-    passed &= ((overall["onset_age"] - 0.95).abs() <= margin).all()
+    # A cohort's onsets share its error in λ and tend to miss together, so cohorts are the trials.
+    checked = overall.drop(columns="converged").stack()
+    low, high = np.array(stats.binom.interval(1 - 0.05 / len(checked), len(runs), 0.95)) / len(runs)
+    print(f"\nChance allows {low:.3f} to {high:.3f}.")
+    passed = checked.between(low, high).all()
 
     errors = pd.DataFrame([error for _, error in runs]).set_index(["kind", "power"])
     bias = errors.groupby("kind").agg(["mean", "sem", "count"])

@@ -15,7 +15,7 @@ from stanprog.growth.maximum import Peak
 from stanprog.growth.program import CODE, Program
 
 # Samples in one run of Stan: enough to repay its start, and few enough to keep its memory small.
-MOST_PER_RUN, VISITS_PER_RUN = 100, 500_000
+MOST_PER_RUN, VISITS_PER_RUN = 100, 1_000_000
 
 
 def default_samples(program: Program) -> int:

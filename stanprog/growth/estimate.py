@@ -17,7 +17,7 @@ from stanprog.engine.sampling import Posterior, sample
 from stanprog.engine.target import Parameter
 from stanprog.growth.maximum import Peak
 from stanprog.growth.options import GrowthOptions
-from stanprog.growth.population import Population, clinical_rates
+from stanprog.growth.population import CLINICAL, Population, clinical_rates
 from stanprog.growth.program import CODE, SCALES, Program
 
 # Draws that go on to the eyes and into model.json.
@@ -93,16 +93,16 @@ def by_likelihood(
 
 def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -> Estimate:
     """The imputations' draws are mixed. Each is checked alone, and the table shows the worst."""
-    found = spread(partial(_sample, options), programs)
+    found = spread(partial(_sample, options, area), programs)
     posteriors = [posterior for posterior, _ in found]
     slowest = max(posteriors, key=lambda posterior: posterior.method == "nuts")
     length = min(posterior.draws["rate"].shape[1] for posterior in posteriors)
     parts = [_thinned(posterior.draws, length) for posterior in posteriors]
     if options.lambda_ is not None:
         parts = [{"lambda": np.full_like(p["rate"], options.lambda_), **p} for p in parts]
-    chains = with_clinical({n: np.hstack([p[n] for p in parts]) for n in parts[0]}, area)
+    chains = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
     checks = pd.concat(p.table for p in posteriors).groupby("parameter").agg(DIAGNOSTICS)
-    flat = [{name: values.ravel() for name, values in part.items()} for part in parts]
+    flat = [{n: v.ravel() for n, v in part.items() if n not in CLINICAL} for part in parts]
     kept = [_thinned(part, -(-KEPT_DRAWS // len(parts))) for part in flat]
     means = [{name: values.mean() for name, values in part.items()} for part in flat]
     return Estimate(
@@ -118,7 +118,7 @@ def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -
     )
 
 
-def _sample(options: GrowthOptions, program: Program) -> tuple[Posterior, bool]:
+def _sample(options: GrowthOptions, area: float, program: Program) -> tuple[Posterior, bool]:
     origin, steps = program.guess()
     scale = np.isin(np.flatnonzero(program.free), SCALES)
     start = np.where(scale, origin[program.free] / steps.sum(axis=0), 0)
@@ -127,7 +127,7 @@ def _sample(options: GrowthOptions, program: Program) -> tuple[Posterior, bool]:
     target = program.target(origin[None], steps, moves=moves)
 
     def report(stan: dict[str, Floats]) -> dict[str, Floats]:
-        named = program.report(origin + stan["moves"] @ steps.T)
+        named = with_clinical(program.report(origin + stan["moves"] @ steps.T), area)
         return {n: v for n, v in named.items() if n != "lambda" or program.power is None}
 
     def compute() -> dict[str, Any]:
@@ -135,6 +135,6 @@ def _sample(options: GrowthOptions, program: Program) -> tuple[Posterior, bool]:
         return vars(sample(target, report, options, nuts=options.method == "nuts", at_least=cheap))
 
     settings = [options.method, options.chains, options.min_ess, options.seed]
-    units = [program.log_unit, program.cohort.eye_design, list(program.columns)]
+    units = [program.log_unit, program.cohort.eye_design, list(program.columns), area]
     found, hit = cached("growth-posterior", [target.ingredients(), units, settings], CODE, compute)
     return Posterior(**found), hit

@@ -36,11 +36,12 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
         )
         return f"{_short(estimate)}{unit}{limits}"
 
+    power = quoted("lambda", "") if "lambda" in rows.index else f"fixed at {figures['lambda']:g}"
     text = (
         f"In {counted(figures['eyes'], 'eye')} of {counted(figures['patients'], 'patient')}, a "
         f"lesion of {figures['at_area']:g} mm² grows by {quoted('area_rate', ' mm²/year')}, or "
         f"{_short(rows['estimate']['sqrt_area_rate'])} mm/year in √area. The Box-Cox power λ is "
-        f"{quoted('lambda', '')}."
+        f"{power}."
     )
     if (age := figures.get("onset_age_median", np.nan)) > 0:
         return f"{text} The median age of onset is {age:.1f} years."

@@ -115,10 +115,9 @@ def _tables(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[st
     outlook = Outlook(study.cohorts, estimate.points, estimate.draws, plug_in)
     asked = (options.onset_area, study.ages, None)
     eyes, _ = cached("growth-eyes", [outlook, asked], CODE, lambda: {"table": outlook.eyes(*asked)})
-    population = estimate.table.copy()
+    population = estimate.table
     if options.lambda_ is not None:
-        population.loc[population["parameter"] == "lambda", "estimate":] = np.nan
-        population.loc[population["parameter"] == "lambda", "estimate"] = options.lambda_
+        population = population.query("parameter != 'lambda'").reset_index(drop=True)
     fitted = study.visits.table[["patient", "eye", "years"]].assign(
         area=study.cohorts[0].outcome, **fitted_visits(study.cohorts, estimate.points)
     )
@@ -156,7 +155,9 @@ def _figures(
     options: GrowthOptions,
 ) -> dict[str, Any]:
     population, eyes, fitted = tables["population"], tables["eyes"], tables["fitted"]
-    power = population.set_index("parameter").loc["lambda"]
+    power = {"estimate": options.lambda_, "lower": None, "upper": None}
+    if options.lambda_ is None:
+        power = population.set_index("parameter").loc["lambda"]
     own = tables["comparison"].query("chosen").iloc[0]
     onset = [name for name in ("disease_age", "onset_age") if name in eyes]
     return {

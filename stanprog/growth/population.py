@@ -11,6 +11,7 @@ import numpy as np
 from stanprog.arrays import Floats
 
 LEVELS = ("eye", "patient")
+CLINICAL = ("area_rate", "sqrt_area_rate")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -65,4 +66,4 @@ class Population:
 def clinical_rates(values: Mapping[str, Floats], area: float) -> dict[str, Floats]:
     """Growth of a lesion of `area` mm² at the mean rate: in mm²/year, and its root in mm/year."""
     per_year = values.get("mean_rate", values["rate"]) * area ** (1 - values["lambda"])
-    return {"area_rate": per_year, "sqrt_area_rate": per_year / (2 * np.sqrt(area))}
+    return dict(zip(CLINICAL, (per_year, per_year / (2 * np.sqrt(area))), strict=True))

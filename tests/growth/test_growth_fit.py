@@ -66,7 +66,7 @@ def test_the_bayesian_fit_finds_the_truth_and_agrees_with_the_bootstrap(bayes):
         "rate:hypercholesterolemia": -0.11,
         "rate:hypertension": 0.09,
     }
-    assert bayes.converged
+    assert bayes.converged and (rows["r_hat"] <= 1.01).all()
     for name, value in truth.items():
         assert rows["lower"][name] < value < rows["upper"][name]
     # An SD from 100 samples is good to 7%, and the two differ a little in any one cohort.
