@@ -49,6 +49,7 @@ LAYOUT = [
     "eye_codes",
     "missing",
     "sheet",
+    "encoding",
     "baseline_file",
     "field_points",
     "stop_after",

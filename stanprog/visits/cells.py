@@ -9,6 +9,7 @@ import pandas as pd
 from stanprog.arrays import Flags, Floats
 from stanprog.errors import InputError
 
+PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", ".", "-", "--", "–", "—"}
 # "None" is an ordinary category, but no number.
 NO_NUMBER = {"none", "missing"}
@@ -29,7 +30,7 @@ def as_text(value: Any) -> str:
     """A typed cell as a person would have typed it: 7.0 is '7'."""
     if isinstance(value, float | np.floating):
         return str(value).removesuffix(".0")
-    return str(value).strip()
+    return str(value).strip(PADDING)
 
 
 def eye_key(label: str) -> str:

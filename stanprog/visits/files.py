@@ -46,13 +46,15 @@ def no_such_column(name: str, columns: Iterable[object], remedy: str) -> InputEr
     )
 
 
-def read_grid(source: Source, key: str, sheet: str | None = None) -> pd.DataFrame:
+def read_grid(
+    source: Source, key: str, sheet: str | None = None, encoding: str | None = None
+) -> pd.DataFrame:
     """The header is the first row that names the column `key`."""
     if isinstance(source, pd.DataFrame):
         named_index = any(name and name not in source.columns for name in source.index.names)
         grid = _numbered(source.reset_index() if named_index else source)
     elif isinstance(source, str | os.PathLike):
-        grid = _read_file(Path(source), key, sheet)
+        grid = _read_file(Path(source), key, sheet, encoding)
     else:
         raise InputError(f"The data must be a DataFrame or a path, not {type(source).__name__}.")
     if len(grid) > MAX_ROWS:
@@ -64,7 +66,7 @@ def _numbered(table: pd.DataFrame) -> pd.DataFrame:
     return table.set_axis(np.arange(len(table)) + 2)
 
 
-def _read_file(path: Path, key: str, sheet: str | None) -> pd.DataFrame:
+def _read_file(path: Path, key: str, sheet: str | None, encoding: str | None) -> pd.DataFrame:
     if not path.exists() or path.is_dir():
         raise InputError(f"There is no file '{path}'. Check the path.")
     suffix = path.suffix.lower()
@@ -76,7 +78,7 @@ def _read_file(path: Path, key: str, sheet: str | None) -> pd.DataFrame:
             return read_grid(pd.read_parquet(path), key)
         if suffix in STATISTICAL:
             return _numbered(_read_statistical(path, STATISTICAL[suffix]))
-        return _read_text(path, key)
+        return _read_text(path, key, encoding)
     except (InputError, MemoryError):
         raise
     except Exception as error:  # Each reader has its own errors for a damaged file.
@@ -102,13 +104,12 @@ def _read_statistical(path: Path, kind: str) -> pd.DataFrame:
     return getattr(pyreadstat, f"read_{kind}")(path, row_limit=MAX_ROWS + 1, **labels)[0]
 
 
-def _read_text(path: Path, key: str) -> pd.DataFrame:
-    from charset_normalizer import from_bytes
+def _read_text(path: Path, key: str, encoding: str | None) -> pd.DataFrame:
+    from bs4.dammit import UnicodeDammit
 
-    decoded = from_bytes(path.read_bytes()).best()
-    if decoded is None:
-        raise InputError(f"'{path}' is not text. Save it as CSV, or give it its format's ending.")
-    text = io.StringIO(str(decoded), newline=None)
+    declared = [encoding] if encoding else []
+    decoded = UnicodeDammit(path.read_bytes(), declared, user_encodings=["utf-8", "windows-1252"])
+    text = io.StringIO(decoded.unicode_markup, newline=None)
     lines = [text.readline()[:100_000] for _ in range(HEADER_SEARCH)]
     rows = [
         (

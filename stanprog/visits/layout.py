@@ -53,7 +53,7 @@ def eye_column(sheet: Sheet) -> str | None:
 
 
 def _open(source: Source, options: FileOptions, name: str | None) -> Sheet:
-    sheet = Sheet(read_grid(source, options.patient, name), options)
+    sheet = Sheet(read_grid(source, options.patient, name, options.encoding), options)
     sheet.column(options.patient, "Name the patients' column with --patient.")
     empty = sheet.text(options.patient, [""]) == ""
     rest = sheet.grid[empty].to_numpy(object)

@@ -25,6 +25,9 @@ class FileOptions(Options):
     )
     eye_codes: str | None = option(None, "What other eye labels mean, such as 'OD=1,OS=2'.")
     missing: tuple[str, ...] = option((), "A code for a missing value, such as 999. Repeatable.")
+    encoding: str | None = option(
+        None, "Encoding of a text file that is not Unicode or Western, such as cp1251."
+    )
     sheet: str | None = option(None, "Excel sheet (default: the one that has the columns).")
     subgroup: str | None = option(
         None, "Keep only the eyes with this baseline value, such as 'diagnosis=POAG'."

@@ -86,9 +86,16 @@ def test_text_files(tmp_path, text):
     assert_clean(saved(tmp_path, text))
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_encodings(tmp_path, encoding):
-    assert_clean(saved(tmp_path, csv(), encoding))
+    path = saved(tmp_path, csv(), encoding)
+    assert_clean(path)
+    assert read(path).values("town").tolist() == CLEAN["town"].tolist()
+
+
+def test_another_encoding_can_be_declared(tmp_path):
+    path = saved(tmp_path, csv(CLEAN.assign(town="Київ")), "cp1251")
+    assert set(read(path, encoding="cp1251").values("town")) == {"Київ"}
 
 
 @pytest.mark.parametrize(
