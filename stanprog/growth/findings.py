@@ -64,7 +64,7 @@ def notes(
 
 
 def _on_data(study: Study, options: GrowthOptions) -> Iterator[str]:
-    if study.visits.sheet.has("simulated"):
+    if study.visits.simulated:
         yield "These data are simulated."
     if count := int((study.visits.rows["reason"] == AFTER_LESION).sum()):
         yield (

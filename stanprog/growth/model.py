@@ -21,20 +21,16 @@ if TYPE_CHECKING:
 
 def stored_model(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[str, Any]:
     design = np.concatenate([cohort.eye_design for cohort in study.cohorts])
-    centred, table = design - design.mean(axis=0), study.visits.table
-    names = ("outcome", "patient", "eye", "time", "time_unit")
+    centred = design - design.mean(axis=0)
     model = {
         "format_version": 1,
         "kind": "growth",
-        "columns": {name: getattr(options, name) for name in names},
+        **options.for_new_data(),
         "method": estimate.method,
         "converged": not estimate.problems,
-        "simulated": study.visits.sheet.has("simulated"),
-        "rules": {
-            name: getattr(options, name) for name in ("valid_range", "quality", "stop_after")
-        },
+        "simulated": study.visits.simulated,
         "unit": "mm²",
-        "from_zero": table["time"][table["visit"] == 0].median() == 0,
+        "from_zero": study.visits.from_zero,
         "onset_area": options.onset_area,
         "covariates": covariates.stored(study.terms),
         "covariate_mean": design.mean(axis=0),

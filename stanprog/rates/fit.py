@@ -20,9 +20,6 @@ from stanprog.visits.covariates import parse_terms, per_eye, per_visit
 from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.files import Source
 
-COLUMNS = ("outcome", "patient", "eye", "time", "time_unit", "field_points")
-RULES = ("valid_range", "quality", "stop_after")
-
 
 @takes(RatesOptions)
 def fit_rates(data: Source, **options: Any) -> Result:
@@ -88,7 +85,7 @@ def _baseline(prepared: Prepared, describe: str | None) -> pd.DataFrame:
 
 
 def _model(prepared: Prepared, best: Estimate, judgement: Judgement) -> RatesModel:
-    options, table = prepared.options, prepared.visits.table
+    options = prepared.options
     return RatesModel(
         variant=best.variant,
         estimates=best.values,
@@ -98,13 +95,12 @@ def _model(prepared: Prepared, best: Estimate, judgement: Judgement) -> RatesMod
         covariates=prepared.eye_terms,
         visit_covariates=prepared.visit_terms,
         case_mix=case_mix(best.population, prepared.cohort.eye_design),
-        columns={name: getattr(options, name) for name in COLUMNS},
-        rules={name: getattr(options, name) for name in RULES},
+        **options.for_new_data(),
         unit=options.unit,
         limits=options.valid_range or measured_range(prepared.cohort.outcome),
-        from_zero=bool(table["time"][table["visit"] == 0].median() == 0),
+        from_zero=prepared.visits.from_zero,
         converged=not best.problems,
-        simulated=prepared.visits.sheet.has("simulated"),
+        simulated=prepared.visits.simulated,
     )
 
 

@@ -24,7 +24,7 @@ class RatesModel:
     """`columns` and `rules` are the options that new data are read with.
 
     `case_mix` is the mean and covariance of what the covariates add to level and slope.
-    `limits` is the measure's range. `from_zero` says that every fitted eye's times began at 0.
+    `limits` is the measure's range. `from_zero` says that the fitted eyes' times began at 0.
     """
 
     variant: Variant

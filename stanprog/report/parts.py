@@ -53,7 +53,7 @@ def population_table(page: Page, population: pd.DataFrame) -> None:
     names |= {"upper": "97.5%", "ess_bulk": "Bulk ESS", "ess_tail": "Tail ESS", "r_hat": "R-hat"}
     table = population.dropna(axis=1, how="all")
     if "r_hat" in table:
-        table = table.assign(r_hat=table["r_hat"].map("{:.3f}".format))
+        table = table.assign(r_hat=table["r_hat"].map("{:.3f}".format, na_action="ignore"))
     page.table(table.rename(columns=names), "Population parameters, as in population.csv.")
 
 

@@ -93,7 +93,7 @@ def _grow(data: Source, options: RiskOptions) -> Result:
         *checks.sample_notes(pairs),
         *checks.predictor_notes(predictors, (codes == codes[0]).all(axis=0)),
     ]
-    held_risk, simulated = nodes["held_out_risk"].to_numpy(), visits.sheet.has("simulated")
+    held_risk, simulated = nodes["held_out_risk"].to_numpy(), visits.simulated
     return Result.of(
         "risk",
         options,

@@ -1,7 +1,7 @@
 """Options for reading a file of visits, and the cohort rules."""
 
 import dataclasses
-from typing import Literal
+from typing import Any, Literal
 
 from stanprog.errors import InputError
 from stanprog.options import REQUIRED, Options, option
@@ -63,6 +63,15 @@ class CohortOptions(FileOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range(self.valid_range)
+
+    def for_new_data(self) -> dict[str, Any]:
+        """What a model.json keeps, so that `predict` reads new data as the fit did."""
+        columns = ("outcome", "patient", "eye", "time", "time_unit", "field_points")
+        rules = ("valid_range", "quality", "stop_after")
+        parts = {"columns": columns, "rules": rules}
+        return {
+            part: {name: getattr(self, name) for name in names} for part, names in parts.items()
+        }
 
 
 def check_range(limits: tuple[float, ...] | None) -> None:

@@ -83,6 +83,15 @@ class Visits:
         left_out = rows[rows["reason"] != ""].sort_values("row", kind="stable")
         return left_out[["row", "patient", "eye", "reason"]].reset_index(drop=True)
 
+    @property
+    def from_zero(self) -> bool:
+        """Whether the file's times count from each eye's baseline."""
+        return bool(self.table["time"][self.table["visit"] == 0].median() == 0)
+
+    @property
+    def simulated(self) -> bool:
+        return self.sheet.has("simulated")
+
     def counts(self) -> dict[str, int]:
         """For summary.json. Rows read = visits + rows averaged into them + rows left out."""
         return {
