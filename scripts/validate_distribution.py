@@ -27,8 +27,9 @@ EFFORT = {"chains": 2, "min_ess": 150, "bootstrap": 200, "studies": False}
 
 
 def one(noise: int, number: int) -> pd.DataFrame:
-    cohort = simulate_sech(3200, 1000 * noise + number, visits=4, noise=noise)
-    result = fit_distribution(cohort, outcome="md", jobs=1, progress=False, **EFFORT)
+    seed = 1000 * noise + number
+    cohort = simulate_sech(3200, seed, visits=4, noise=noise)
+    result = fit_distribution(cohort, outcome="md", seed=seed, jobs=1, progress=False, **EFFORT)
     return result.fits.assign(noise=noise, varying=result.summary["noise"] == "varying")
 
 

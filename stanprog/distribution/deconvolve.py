@@ -3,18 +3,20 @@
 import dataclasses
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from stanprog.arrays import Flags, Floats
 from stanprog.bundle import Bundle
+from stanprog.distribution.options import PARAMETERS
 from stanprog.distribution.secant import Secant
+from stanprog.engine import cmdstan
 from stanprog.engine.cache import cached
-from stanprog.rates.assess import KERNEL
+from stanprog.engine.target import Target
 from stanprog.rates.cohort import Cohort
-from stanprog.rates.comparison import log_likelihoods
 from stanprog.rates.estimate import Estimate, estimate
 from stanprog.rates.prepare import Prepared
-from stanprog.rates.program import SKEW_LIMITS
+from stanprog.rates.program import SKEW_LIMITS, Program
 from stanprog.rates.sech import published_form
 
 # The squared coefficient of variation of the eyes' noise variances, up to which one noise
@@ -22,6 +24,12 @@ from stanprog.rates.sech import published_form
 ALIKE = 0.08
 LEAST_TO_JUDGE = 100
 ERROR_QUANTILES = 200
+MEANINGFUL = ("slope", "eye_slope_scale", "shape", "noise_scale", "noise_df")
+LEVEL_SDS = 5
+# Holds the correlation of level and slope within 0.02 of 0.
+UNCORRELATED = "correlation=10000"
+# In posterior SDs, for the slope of an eye's log-likelihood.
+STEP = 0.25
 
 
 @dataclasses.dataclass(frozen=True)
@@ -37,6 +45,11 @@ class Deconvolved:
     widening: float
 
     @property
+    def table(self) -> pd.DataFrame:
+        """The model's parameters, less those of the stand-in levels."""
+        return self.fit.table[self.fit.table["parameter"].isin(MEANINGFUL)]
+
+    @property
     def at_boundary(self) -> bool:
         """The posterior reaches the most lopsided shape allowed, or no spread at all."""
         assert self.fit.draws is not None
@@ -49,17 +62,36 @@ class Deconvolved:
 
 
 def deconvolve(prepared: Prepared, members: Flags, noise: str) -> Deconvolved:
-    cohort = prepared.cohort.only_eyes(members)
+    cohort = without_levels(prepared.cohort.only_eyes(members))
+    options = dataclasses.replace(prepared.options, prior=(*prepared.options.prior, UNCORRELATED))
     varying = noise == "varying" or (noise == "auto" and not noise_is_alike(cohort))
     variant = dataclasses.replace(prepared.variant("sech"), varying=varying)
-    fit = estimate(cohort, variant, prepared.options)
+    fit = estimate(cohort, variant, options)
     assert fit.draws is not None
     free = _unbounded(fit.draws)
-    widened = _widened(free, _fellow_covariance(fit, cohort))
+    program = Program(cohort, variant, options.priors())
+    widened = _widened(free, _fellow_covariance(fit.draws, program))
     mean, log_sd, logit = np.moveaxis(widened, -1, 0)
     draws = Secant(*published_form(mean, np.exp(log_sd), special.expit(logit), variant.direction))
     errors = slope_errors(cohort, fit.values["noise_scale"], fit.values.get("noise_df"))
     return Deconvolved(fit, draws, errors, float(mean.std() / free[..., 0].std()))
+
+
+def without_levels(cohort: Cohort) -> Cohort:
+    """The same slopes and residuals, about levels that say nothing.
+
+    The model lets the skewed variable drive the level too. Where levels are skewed, as in
+    any glaucoma clinic, it then fits them and not the slopes. So each eye is centred in
+    time and outcome, and set far above or below 0 in turn. At one SD from their mean, those
+    levels have no pull on an eye's noise either.
+    """
+
+    def centred(values: Floats) -> Floats:
+        return values - (cohort.total(values) / cohort.reduced.visits)[cohort.eye]
+
+    change = centred(cohort.outcome)
+    level = LEVEL_SDS * change.std() * (-1) ** cohort.eye
+    return dataclasses.replace(cohort, years=centred(cohort.years), outcome=level + change)
 
 
 def noise_is_alike(cohort: Cohort) -> bool:
@@ -94,25 +126,40 @@ def _unbounded(draws: dict[str, Floats]) -> Floats:
     return np.stack(parts, axis=-1)
 
 
-def _fellow_covariance(fit: Estimate, cohort: Cohort) -> Floats:
+def _fellow_covariance(draws: dict[str, Floats], program: Program) -> Floats:
     """What the likeness of fellow eyes adds to the covariance of the three parameters.
 
     An eye's influence on an estimate is the posterior covariance of the parameter with the
-    eye's log-likelihood. The model has the influences' squares; it lacks fellows' products.
+    eye's log-likelihood, which is that log-likelihood's slope along the parameter's
+    regression line. The model has the influences' squares; it lacks fellows' products.
     """
-    paired = cohort.fellow >= 0
-    if not paired.any():
+    fellow = program.cohort.fellow
+    if (fellow < 0).all():
         return np.zeros((3, 3))
-    pairs = cohort.only_eyes(paired)
+    free = _unbounded(draws).reshape(-1, 3)
+    sd = free.std(axis=0)
+    tilts = np.column_stack([np.zeros(len(free)), STEP * (free - free.mean(axis=0)) / sd])
+    points = {name: values.ravel() @ (1 + tilts) / len(free) for name, values in draws.items()}
+    target = program.target(pointwise=True)
 
     def compute() -> Bundle:
-        found = fit.population.summarise(pairs, log_likelihoods, "Allowing for fellow eyes")
-        few = _unbounded(fit.few)
-        influence = (few - few.mean(axis=0)).T @ found["log_likelihood"] / len(few)
-        return {"covariance": influence @ influence[:, pairs.fellow].T}
+        found = cmdstan.generated(target, False, _for_stan(points, program, target))
+        at_mean, *moved = found.filter(like="by_cluster").to_numpy()
+        influence = (moved - at_mean) * sd[:, None] / STEP * (fellow >= 0)
+        return {"covariance": influence @ influence[:, fellow].T}
 
-    code = [*KERNEL, "distribution/deconvolve.py"]
-    return cached("fellows", [pairs, fit.population], code, compute)[0]["covariance"]
+    ingredients = [program.cohort, program.variant, points, sd]
+    return cached("fellows", ingredients, ["distribution/deconvolve.py"], compute)[0]["covariance"]
+
+
+def _for_stan(points: dict[str, Floats], program: Program, target: Target) -> Floats:
+    """Undo `Program.report`, which for this family only shifts and scales."""
+    names, start = [name for name in points if name not in PARAMETERS], target.each("start")
+    steps = 0.1 * np.eye(len(start))
+    images = program.report(target.named(np.vstack([start, start + steps])))
+    origin, *axes = np.column_stack([images[name] for name in names])
+    offsets = np.column_stack([points[name] for name in names]) - origin
+    return start + offsets @ np.linalg.solve(axes - origin, steps)
 
 
 def _widened(draws: Floats, extra: Floats) -> Floats:

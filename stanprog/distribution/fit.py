@@ -113,7 +113,7 @@ def _tables(
         eyes["group"] = np.select([sample.groups[name] for name in names], names, "")
         tables["differences"] = difference_table(fits, scale, options.seed)
     if deconvolved:
-        models = {name: one.fit.table for name, one in deconvolved.items()}
+        models = {name: one.table for name, one in deconvolved.items()}
         tables["population"] = (
             pd.concat(models, names=["group"]).reset_index(0).reset_index(drop=True)
         )
