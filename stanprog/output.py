@@ -1,11 +1,13 @@
 """The output folder. It replaces only its own earlier files, and never looks half-written."""
 
+import io
 import json
 import os
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 import pandas as pd
+import pyarrow.csv
 from filelock import FileLock
 
 from stanprog.bundle import json_bytes, stage, write_atomically
@@ -14,22 +16,33 @@ from stanprog.errors import InputError, listing
 LEDGER = ".stanprog-files.json"
 # Removed first and put in place last: a folder with both of these is complete.
 SEALS = ("fit.zip", "summary.json")
-_FORMULA = r"^(?![-+]?[\d.]+$)(?=[=+\-@\t\r])"
 
 
 def csv_bytes(table: pd.DataFrame) -> bytes:
-    """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    safe = table.set_axis(_inert(pd.Series(table.columns, dtype=object)), axis=1)
-    for position, dtype in enumerate(safe.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            safe.isetitem(position, _inert(safe.iloc[:, position]))
-    return safe.to_csv(index=False, lineterminator="\n").encode()
+    """Text that a spreadsheet would run as a formula gets a leading apostrophe.
+
+    Arrow writes numbers ten times faster than pandas, but quotes all text or none.
+    """
+    numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
+    columns = [c if n else _inert(c) for (_, c), n in zip(table.items(), numeric, strict=True)]
+    texts = [column for column, number in zip(columns, numeric, strict=True) if not number]
+    quoted = any(text.str.contains('[",\r\n]').any() for text in texts)
+    header = pd.DataFrame(columns=_inert(pd.Series(table.columns))).to_csv(
+        index=False, lineterminator="\n"
+    )
+    body = io.BytesIO()
+    arrays = {str(i): pyarrow.array(column, from_pandas=True) for i, column in enumerate(columns)}
+    style = pyarrow.csv.WriteOptions(
+        include_header=False, quoting_style="needed" if quoted else "none"
+    )
+    pyarrow.csv.write_csv(pyarrow.table(arrays), body, style)
+    return header.encode() + body.getvalue()
 
 
 def _inert(column: pd.Series) -> pd.Series:
-    values = pd.Series([v for v in column.unique() if isinstance(v, str)], dtype=object)
-    risky = values[values.str.contains(_FORMULA)]
-    return column.astype(object).replace({v: f"'{v}" for v in risky}) if len(risky) else column
+    text = column.astype("string")
+    risky = text.str.match(r"[=+\-@\t\r]") & ~text.str.fullmatch(r"[-+]?[\d.]+")
+    return text.mask(risky.fillna(False), "'" + text)
 
 
 def claim(folder: Path, command: str, names: Iterable[str] = SEALS) -> list[str]:

@@ -92,7 +92,7 @@ def _gap(released: pd.DataFrame, ours: pd.DataFrame) -> float:
         unequal = (old != new) & (old.notna() | new.notna())
         if not unequal.any():
             continue
-        if not (pd.api.types.is_float_dtype(old) and pd.api.types.is_float_dtype(new)):
+        if not (old.dtype.kind in "iuf" and new.dtype.kind in "iuf"):
             return np.inf
         allowed = SHARE * old[np.isfinite(old)].abs().max()
         if "parameter" in released and "sd" in released:

@@ -130,13 +130,13 @@ def _read_text(path: Path, key: str, encoding: str | None) -> pd.DataFrame:
         io.StringIO("\n" * number + text.read()),
         sep=separator,
         names=range(width + 1),
-        dtype=str,
-        keep_default_na=False,
+        dtype=object,
+        na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,
         nrows=MAX_ROWS + HEADER_SEARCH + 2,
     )
-    long = np.flatnonzero(cells.pop(width).fillna("").str.strip() != "") + 1
+    long = np.flatnonzero(cells.pop(width).astype(str).str.strip() != "") + 1
     if len(long):
         raise InputError(
             f"Row {listing(long)} of '{path}' has more cells than the header. Put quotes around "

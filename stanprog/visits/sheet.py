@@ -48,8 +48,8 @@ class Sheet:
     def words(self, name: str, blanks: Iterable[str] | None = None) -> tuple[Ints, pd.Series]:
         """Each row's position among the column's distinct words, which is -1 when it is empty."""
         codes, values = pd.factorize(self.column(name))
-        if isinstance(values.dtype, pd.StringDtype):
-            words = pd.Series(values).str.strip(cells.PADDING)
+        if values.inferred_type == "string":
+            words = pd.Series(values, dtype=str).str.strip(cells.PADDING)
         else:
             words = pd.Series([cells.as_text(value) for value in values], dtype=str)
         if blanks is None:
