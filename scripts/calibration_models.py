@@ -1,0 +1,185 @@
+"""One round of simulation-based calibration per Stan program: draw from the priors, then fit.
+
+The priors apply to standardised data. Standardising by the sample would make them depend on
+the data, so cohorts are drawn on the standard scale and reach Stan as they are.
+"""
+
+import dataclasses
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from stanprog.growth import boxcox, lines
+from stanprog.growth import program as growth
+from stanprog.growth.estimate import bayesian
+from stanprog.growth.options import GrowthOptions
+from stanprog.growth.population import LEVELS, Population
+from stanprog.growth.simulate import simulate_atrophy
+from stanprog.growth.trial import draw_lines
+from stanprog.rates import program as rates
+from stanprog.rates.cohort import Cohort
+from stanprog.rates.estimate import _bayesian
+from stanprog.rates.kernel import posterior
+from stanprog.rates.least_squares import least_squares
+from stanprog.rates.options import ModelOptions
+from stanprog.rates.simulate import draw_effects, simulate_rnfl
+
+KEPT_DRAWS = 49
+# A growth cohort is kept if its areas, and their geometric mean, are within these factors of 1.
+AREA_RANGE, OFF_CENTRE = 100, 2
+
+
+class Round(NamedTuple):
+    """`values` has each quantity's truth, then its thinned draws.
+
+    `eyes` has each eye's posterior probability of lying below its truth.
+    """
+
+    values: dict
+    table: pd.DataFrame
+    cohort: Cohort
+    eyes: np.ndarray
+    problems: list
+
+
+class UnscaledRates(rates.Program):
+    """Time and covariates are standard already, so only the outcome is left alone."""
+
+    unit = 1.0
+
+    @property
+    def standard(self):
+        return self.cohort
+
+    def report(self, stan):
+        named = super().report(stan)
+        return named | {"intercept": named["intercept"] - self.cohort.outcome.mean()}
+
+
+class UnscaledGrowth(growth.Program):
+    log_unit = 0.0
+
+
+def standardised(x):
+    return (x - x.mean(axis=0)) / x.std(axis=0)
+
+
+def schedule(rng, simulator, eyes, eye_columns, visit_columns=0):
+    """A simulator's visits with normal covariates, and each eye's place in (patients, 2) arrays."""
+    visits = simulator(eyes, rng.integers(2**31))
+    slot = 2 * pd.factorize(visits["patient"])[0] + (visits["eye"] == "OS").to_numpy()
+    slots, eye = np.unique(slot, return_inverse=True)
+    patient, years = slots // 2, visits["years"].to_numpy()
+    by_visit = standardised(rng.standard_normal((len(eye), visit_columns)))
+    by_eye = standardised(rng.standard_normal((patient[-1] + 1, eye_columns))[patient])
+    return Cohort(eye, years, 0 * years, by_visit, patient, by_eye), slots
+
+
+def between(rng, distribution, low, high=np.inf):
+    return distribution.ppf(rng.uniform(*distribution.cdf([low, high])))
+
+
+def beside(truth, draws):
+    """The truth, then evenly spaced draws of all chains."""
+    size = draws["noise_scale"].size
+    kept = ((np.arange(KEPT_DRAWS) + 0.5) * size / KEPT_DRAWS).astype(int)
+    return {name: np.append(value, draws[name].ravel()[kept]) for name, value in truth.items()}
+
+
+def rates_truth(rng, variant, priors):
+    eye_terms = [prefix + name for name in variant.eye_columns for prefix in ("", "slope:")]
+    coefficients = ["intercept", "slope", *eye_terms, *variant.visit_columns]
+    truth = {name: rng.normal(0, priors["coefficient_sd"]) for name in coefficients}
+    scales = ["noise_scale"]
+    for level in LEVELS[: 1 + variant.nested]:
+        scales += [f"{level}_intercept_scale", f"{level}_slope_scale"]
+        truth[f"{level}_correlation"] = 2 * rng.beta(*[priors["correlation"]] * 2) - 1
+    truth |= {name: priors["scale"] * abs(rng.standard_t(3)) for name in scales}
+    df = stats.gamma(priors["df_shape"], scale=1 / priors["df_rate"])
+    if variant.varying:
+        truth["noise_df"] = between(rng, df, 1, rates.MAX_DF)
+    if variant.family == "student":
+        truth["tail_df"] = between(rng, df, variant.min_tail_df, rates.MAX_DF)
+    elif variant.family == "loggamma":
+        skew = between(rng, stats.norm(0, priors["skew_sd"]), *rates.SKEW_LIMITS["loggamma"])
+        truth["shape"] = skew**-2
+    elif variant.family == "sech":
+        truth["shape"] = between(rng, stats.beta(2, 2), *rates.SKEW_LIMITS["sech"])
+    return truth
+
+
+def rates_round(rng, eyes, variant, **settings):
+    options = ModelOptions.given({"outcome": "y", **settings})
+    columns = len(variant.eye_columns), len(variant.visit_columns)
+    cohort, slots = schedule(rng, simulate_rnfl, eyes, *columns)
+    truth = rates_truth(rng, variant, options.priors())
+    true = posterior.Population(variant, {name: np.array([v]) for name, v in truth.items()})
+    effects = draw_effects(rng, cohort.patient[-1] + 1, variant.family, truth)
+    level, slope, noise = (part.ravel()[slots] for part in effects)
+    expected_level, expected_slope = true.expected(cohort.eye_design)
+    level += expected_level[0] - truth["intercept"]
+    slope += expected_slope[0] - truth["slope"]
+    eye, years = cohort.eye, cohort.years / cohort.years.std()
+    trend = level[eye] + slope[eye] * years + true.visit_shift(cohort.visit_design)
+    cohort = dataclasses.replace(cohort, years=years, outcome=rng.normal(trend, noise[eye]))
+
+    fit = _bayesian(UnscaledRates(cohort, variant, options.priors()), options)
+    values = beside(truth, fit["draws"])
+    by_eye = posterior.Population(variant, values).summarise(
+        cohort, lambda chunk: {"each": (chunk.eyes, chunk.log_likelihood)}
+    )
+    scored = posterior.Population(variant, fit["few"]).summarise(
+        cohort, lambda chunk: {"below": (chunk.eyes, chunk.mixture.rate().cdf(slope[chunk.eyes]))}
+    )
+    values["log_likelihood"] = by_eye["each"].sum(axis=1)
+    return Round(values, fit["table"], cohort, scored["below"], fit["problems"])
+
+
+def growth_truth(rng, program):
+    """The priors of stan/growth.stan, which a user cannot change."""
+    point = rng.normal(0, 0.25, len(program.free))
+    point[: growth.EYE.start] = rng.normal([0.5, 0, 0, -2, 0.5], [1, 2.5, 1, 2, 0.4])
+    point[growth.EYE], point[growth.PATIENT] = rng.standard_t(3, (2, 3)) * [1, 0.25, 0.25]
+    point[growth.SCALES] = np.abs(point[growth.SCALES])
+    return program.report(point * program.free)
+
+
+def growth_round(rng, eyes, random_slope=False, **settings):
+    """The priors allow values that are no area at all, so truth and cohort are redrawn together.
+
+    A rule that looks only at the data leaves the posterior of a kept cohort unchanged.
+    """
+    cohort, slots = schedule(rng, simulate_atrophy, eyes, 1)
+    program = UnscaledGrowth(cohort, ["x"], random_slope)
+    by_patient = cohort.eye_design[np.unique(cohort.patient, return_index=True)[1]]
+    while True:
+        truth = growth_truth(rng, program)
+        drawn = draw_lines(rng, Population.of(truth, program.columns), by_patient)
+        line = drawn.reshape(2, -1)[:, slots]
+        trend = line[0, cohort.eye] + line[1, cohort.eye] * cohort.years
+        area = boxcox.inverse(rng.normal(trend, truth["noise_scale"]), truth["lambda"])
+        within = area.min() > 1 / AREA_RANGE and area.max() < AREA_RANGE
+        if within and abs(np.log(area).mean()) < np.log(OFF_CENTRE):
+            break
+    cohort = dataclasses.replace(cohort, outcome=area)
+
+    program = dataclasses.replace(program, cohort=cohort)
+    fit = bayesian([program], GrowthOptions.given(settings), area=1.0)
+    values = beside(truth, fit.chains)
+    by_patient = lines.patient_log_likelihoods(cohort, Population.of(values, program.columns))
+    values["log_likelihood"] = by_patient.sum(axis=0)
+    # Without a random slope an eye's own part of its line is the level.
+    own, found = int(random_slope), lines.eye_lines(cohort, fit.draws)
+    below = stats.norm.cdf(line[own, :, None], found.mean[own], found.covariance[own, own] ** 0.5)
+    return Round(values, fit.table, cohort, below.mean(axis=1), fit.problems)
+
+
+def watched_eyes(cohort):
+    """The steepest eye is the one that the model shrinks most."""
+    return {
+        "an eye with a fellow": np.argmax(cohort.fellow >= 0),
+        "an eye without": np.argmax(cohort.fellow < 0),
+        "the steepest eye": np.nanargmin(least_squares(cohort).slope),
+    }
