@@ -13,7 +13,8 @@ from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
 from stanprog.engine.target import Report, Target
 
-STEP = 0.002
+# Steps of the differences. A bounded parameter is on a log scale; a free one may be tiny.
+BOUNDED_STEP, FREE_STEP = 0.002, 1e-6
 # A flat direction, such as a correlation whose variance is zero, gets this SD when unbounded.
 WIDEST = 3.0
 RESTARTS = 3
@@ -47,24 +48,27 @@ class Maximum:
 def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
     """L-BFGS, restarted while the objective could still rise by more than `tolerance`."""
     executable(target.program)
-    point = target.each("start").astype(float)
+    start = target.each("start").astype(float)
     for _ in range(RESTARTS):
-        point = cmdstan.optimise(target, point, use_prior, tolerance / 100)
+        point = cmdstan.optimise(target, start, use_prior, tolerance / 100)
         free = target.unconstrain(point)
         gradient, covariance = _curvature(target, free, use_prior)
         shortfall = float(gradient @ covariance @ gradient / 2)
         if shortfall < tolerance:
             break
+        # L-BFGS stalls when the parameters' scales differ widely. A short Newton step does not.
+        start, _ = target.constrain(free + covariance @ gradient / max(shortfall / 10, 1) ** 0.5)
     return Mode(point, covariance, shortfall)
 
 
 def _curvature(target: Target, free: Floats, use_prior: bool) -> tuple[Floats, Floats]:
     """The gradient, and the inverse of minus the Hessian from central differences of gradients."""
-    shifts = STEP * np.eye(len(free))
+    steps = np.where(np.isfinite(target.each("lower")), BOUNDED_STEP, FREE_STEP)
+    shifts = np.diag(steps)
     sides = [target.constrain(free + sign * shifts)[0] for sign in (1, -1)]
     found = spread(partial(cmdstan.gradients, target, use_prior), sides)
     up, down = (np.nan_to_num(side[:, 1:], posinf=0, neginf=0) for side in found)
-    hessian = (down - up) / (2 * STEP)
+    hessian = (down - up) / (2 * steps[:, None])
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
     covariance = (vectors / np.maximum(np.abs(values), WIDEST**-2)) @ vectors.T
     return np.median(up + down, axis=0) / 2, (covariance + covariance.T) / 2

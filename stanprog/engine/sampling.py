@@ -51,7 +51,7 @@ def sample(
     """`at_least` asks for more draws than the checks need, where they cost little."""
     with progress(f"{label}: finding the mode"):
         mode = Mode(
-            **_step(target, [], lambda: vars(find_mode(target, use_prior=True, tolerance=0.5)))
+            **_step(target, [], lambda: vars(find_mode(target, use_prior=True, tolerance=0.1)))
         )
     sampler = _Sampler(target, report, options, mode, label)
     return (None if nuts else sampler.independence(at_least)) or sampler.nuts()

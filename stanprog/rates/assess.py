@@ -63,4 +63,4 @@ def calibration(found: Estimate, cohort: Cohort, options: ModelOptions) -> Calib
 
 def fitted_values(found: Estimate, cohort: Cohort, eyes: Bundle) -> Floats:
     line = eyes["intercept"][cohort.eye] + eyes["slope"][cohort.eye] * cohort.years
-    return np.asarray(line + found.population.visit_shift(cohort.visit_design))
+    return np.asarray(line + found.population.visit_shift(cohort.visit_design)[0])

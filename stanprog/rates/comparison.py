@@ -23,14 +23,16 @@ def waic_terms(cohort: Cohort, shift: Floats, chunk: Chunk) -> Summary:
 
     Within a component the weight is Gamma(m, rate m), with m = df / 2. With d the
     squared residual and s the line's variance, both over the noise variance,
-    Var[log p] = trigamma(m) / 4 + d (d - 2) / (4 m) + d s + s² / 2.
+    Var[log p] = trigamma(m) / 4 + d (d - 2) / (4 m) + d s + s² / 2, to which the
+    noise scale's own uncertainty adds its first-order term.
     """
     rows, mixture = chunk.lines(cohort.eye)
     years, outcome = cohort.years[rows], cohort.outcome[rows]
-    trend, noise, m = mixture.trend(years, shift[rows]), mixture.noise_variance, mixture.df / 2
+    trend, noise, m = mixture.trend(years, shift[:, rows]), mixture.noise_variance, mixture.df / 2
     d, s = (outcome - trend.centre) ** 2 / noise, trend.squared_scale / noise
     mean = (special.digamma(m) - np.log(m) - np.log(noise) - d - s) / 2
     variance = special.zeta(2, m) / 4 + d * (d - 2) / (4 * m) + d * s + s * s / 2
+    variance += mixture.noise_spread * ((d + s - 1) ** 2 + 4 * d * s + 2 * s * s) / 4
     variance += (mean - (trend.weight * mean).sum(axis=0)) ** 2
     density = trend._replace(squared_scale=trend.squared_scale + noise).pdf(outcome)
     term = np.log(np.maximum(density, 1e-300)) - (trend.weight * variance).sum(axis=0)

@@ -73,7 +73,9 @@ class Forecaster:
         """Each eye's last time, and its measurement then without visit covariates. NaN if none."""
         history, last = self.history, np.full((2, self.history.eyes), np.nan)
         rows = np.flatnonzero(np.diff(history.eye, append=-1))
-        adjusted = history.outcome[rows] - self.population.visit_shift(history.visit_design[rows])
+        adjusted = (
+            history.outcome[rows] - self.population.visit_shift(history.visit_design[rows])[0]
+        )
         last[:, history.eye[rows]] = history.years[rows], adjusted
         return last
 

@@ -54,7 +54,7 @@ def read_grid(
         named_index = any(name and name not in source.columns for name in source.index.names)
         grid = _numbered(source.reset_index() if named_index else source)
     elif isinstance(source, str | os.PathLike):
-        grid = _read_file(Path(source), key, sheet, encoding)
+        grid = _read_file(Path(source).expanduser(), key, sheet, encoding)
     else:
         raise InputError(f"The data must be a DataFrame or a path, not {type(source).__name__}.")
     if len(grid) > MAX_ROWS:

@@ -34,11 +34,12 @@ def plain_fit(program):
         "y": standard.outcome,
         "x": standard.eye_design[:, 0],
         "z": standard.visit_design[:, 0],
-        "skew_limits": SKEW_LIMITS.get(variant.family, (0, 1)),
+        "skew_limits": list(SKEW_LIMITS.get(variant.family, (0, 1))),
     }
     model = CmdStanModel(exe_file=executable(Path(__file__).with_name("plain.stan")))
     settings = {"iter_warmup": 400, "iter_sampling": 3000, "adapt_delta": 0.9, "inits": 0.2}
-    return model.sample(data, chains=1, seed=1, show_progress=False, **settings).stan_variables()
+    fit = model.sample(data, chains=1, seed=1, show_progress=False, **settings)
+    return dict.fromkeys(["tail_df", "noise_df"], np.empty(0)) | fit.stan_variables()
 
 
 @pytest.mark.parametrize(

@@ -83,7 +83,10 @@ class Scalar(NamedTuple):
 
 
 class Mixture(NamedTuple):
-    """An eye's level and slope, their squared scales and cross term, and its noise variance."""
+    """An eye's level and slope, their squared scales and cross term, and its noise variance.
+
+    `noise_spread` is the relative variance of the last among the draws that were pooled.
+    """
 
     weight: Floats
     level: Floats
@@ -92,6 +95,7 @@ class Mixture(NamedTuple):
     covariance: Floats
     slope_variance: Floats
     noise_variance: Floats
+    noise_spread: Floats
     df: Floats
 
     @classmethod
@@ -100,13 +104,13 @@ class Mixture(NamedTuple):
         for node, component in enumerate(components):
             for part, value in zip(parts, component, strict=True):
                 part[node] = value
-        return cls._make([weight, *parts, np.broadcast_to(df, weight.shape[1:])])
+        return cls._make([weight, *parts, np.zeros(1), np.broadcast_to(df, weight.shape[1:])])
 
     def in_units(self, level: Floats, slope: Floats, noise_scale: Floats) -> Mixture:
         """From deviations in units of the noise scale to the line itself."""
         means = level + noise_scale * self.level, slope + noise_scale * self.slope
         variances = (noise_scale**2 * part for part in self[3:7])
-        return Mixture._make([self.weight, *means, *variances, self.df])
+        return Mixture._make([self.weight, *means, *variances, *self[7:]])
 
     def pooled(self, groups: int) -> Mixture:
         """Average out the draws: each node's merge, moments kept, into `groups` components."""
@@ -128,7 +132,8 @@ class Mixture(NamedTuple):
             mean(within) + mean(a * b) * np.maximum(1 - 2 / df, 0)
             for within, a, b in ((v11, level, level), (v12, level, slope), (v22, slope, slope))
         )
-        parts = (total / draws, *centre, *variances, mean(noise))
+        usual = mean(noise)
+        parts = (total / draws, *centre, *variances, usual, mean(noise * noise) / usual**2 - 1)
         return Mixture._make([*(part[kept] for part in parts), df])
 
     def take(self, eyes: Ints) -> Mixture:
@@ -140,11 +145,11 @@ class Mixture(NamedTuple):
     def rate(self) -> Scalar:
         return self._scalar(self.slope, self.slope_variance)
 
-    def trend(self, years: Any, shift: Any = 0) -> Scalar:
-        """The eye's true value, free of noise."""
+    def trend(self, years: Any, shift: Any = (0, 0)) -> Scalar:
+        """The eye's true value, free of noise, moved by a `shift` with this mean and variance."""
         variance = self.level_variance + years * (2 * self.covariance + years * self.slope_variance)
-        return self._scalar(self.level + years * self.slope + shift, variance)
+        return self._scalar(self.level + years * self.slope + shift[0], variance + shift[1])
 
-    def measurement(self, years: Any, shift: Any = 0) -> Scalar:
+    def measurement(self, years: Any, shift: Any) -> Scalar:
         trend = self.trend(years, shift)
         return trend._replace(squared_scale=trend.squared_scale + self.noise_variance)

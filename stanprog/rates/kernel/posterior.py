@@ -73,7 +73,11 @@ class Population:
         )
 
     def visit_shift(self, visit_design: Floats) -> Floats:
-        return visit_design @ self.coefficients(self.variant.visit_columns).mean(axis=0)
+        """What the visit covariates add: a row of means, and a row of variances."""
+        effects = self.coefficients(self.variant.visit_columns)
+        scatter = effects - effects.mean(axis=0)
+        variance = (visit_design @ (scatter.T @ scatter / len(self)) * visit_design).sum(axis=1)
+        return np.array([visit_design @ effects.mean(axis=0), variance])
 
     def summarise(
         self, cohort: Cohort, summary: Callable[[Chunk], Summary], label: str = ""
