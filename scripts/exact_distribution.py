@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
 
+from stanprog.distribution.bootstrap import METHODS, naive_fits
 from stanprog.distribution.options import REFERENCE
 from stanprog.distribution.scale import Scale
 from stanprog.distribution.secant import Secant
@@ -45,11 +46,8 @@ def log_posterior(points, counts, squares):
     return slopes + (residuals + prior_and_jacobian)[:, 0]
 
 
-def limits(noise, number):
+def limits(slopes, squares, seed):
     """Each quantity's 2.5%, 50% and 97.5% points, by importance sampling from the mode."""
-    seed = 1000 * noise + number
-    fields = simulate_sech(EYES, seed, visits=4, noise=noise)["md"].to_numpy().reshape(-1, 4)
-    (slopes, _), squares, *_ = np.polyfit(YEARS, fields.T, 1, full=True)
     data = np.bincount(np.rint(slopes / STEP).astype(int) % BINS, minlength=BINS), squares.sum()
 
     def gradient(point):
@@ -71,16 +69,24 @@ def limits(noise, number):
     return {name: np.quantile(found[name][:, 0], **settings) for name in QUANTITIES}
 
 
+def one(noise, number):
+    """A row per method and quantity. The naive fits get no interval here."""
+    seed = 1000 * noise + number
+    fields = simulate_sech(EYES, seed, visits=4, noise=noise)["md"].to_numpy().reshape(-1, 4)
+    (slopes, _), squares, *_ = np.polyfit(YEARS, fields.T, 1, full=True)
+    for name, (lower, median, upper) in limits(slopes, squares, seed).items():
+        yield noise, "deconvolved", name, median, float(lower <= TRUTH[name] <= upper)
+    (fits,), _ = naive_fits(slopes, np.arange(EYES), [np.ones(EYES, bool)], Scale(), 0, seed)
+    for method, fit in zip(METHODS, fits, strict=True):
+        found = Scale().quantities(fit.one())
+        yield from ((noise, method, name, float(found[name]), np.nan) for name in QUANTITIES)
+
+
 def main(cohorts=400):
-    rows = {}
-    for noise in (1, 2):
-        every = [limits(noise, number) for number in range(cohorts)]
-        for name in QUANTITIES:
-            lower, median, upper = np.array([one[name] for one in every]).T
-            covered = (lower <= TRUTH[name]) & (TRUTH[name] <= upper)
-            rows.setdefault(name, {})[noise] = f"{median.mean():.3f} ({covered.mean():.1%})"
-    print(f"Simulated, {cohorts} cohorts. Mean estimate (share of 95% intervals that cover):")
-    print(pd.DataFrame(rows).rename_axis("noise").to_string())
+    rows = [row for noise in (1, 2) for number in range(cohorts) for row in one(noise, number)]
+    table = pd.DataFrame(rows, columns=["noise", "method", "quantity", "estimate", "covered"])
+    print(f"Means over {cohorts} simulated cohorts per noise level:")
+    print(table.groupby(["noise", "method", "quantity"]).mean().unstack().round(4).to_string())
 
 
 if __name__ == "__main__":

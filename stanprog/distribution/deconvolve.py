@@ -108,7 +108,8 @@ def noise_is_alike(cohort: Cohort) -> bool:
     terms = relative**2 / (df + 2)
     ratio = terms.sum() / df.sum()
     error = np.linalg.norm(terms - 2 * ratio * relative + ratio * df) / df.sum()
-    return bool(ratio - 1 + 1.645 * error < ALIKE)
+    # The estimate is skewed: in simulations, 95% confidence takes 2 errors and not 1.645.
+    return bool(ratio - 1 + 2 * error < ALIKE)
 
 
 def slope_errors(cohort: Cohort, noise_scale: float, noise_df: float | None = None) -> Floats:

@@ -18,7 +18,7 @@ from stanprog.distribution.secant import Secant
 from stanprog.distribution.studies import naive_limit
 from stanprog.errors import InputError
 
-COMPARED = (*PARAMETERS, "share_rapid")
+COMPARED = (*PARAMETERS, "share_rapid", "mean")
 NUDGE = 1e-3
 
 
@@ -35,7 +35,7 @@ def shifted(truth: Secant, changes: Mapping[str, float]) -> Secant:
 def eyes_to_detect(
     truth: Secant, changes: Mapping[str, float], errors: Floats, scale: Scale, power: float
 ) -> pd.DataFrame:
-    """For a two-sided test at 5% of each changed parameter, and of the share of rapid eyes."""
+    """For a two-sided test at 5% of each changed parameter, the rapid share and the mean."""
     other = shifted(truth, changes)
     if max(abs(truth.t), abs(other.t)) > scale.edge:
         raise InputError("--shift takes t outside the window. State less, or widen --window.")
@@ -58,7 +58,7 @@ def eyes_to_detect(
 def _tested(secant: Secant, scale: Scale) -> Floats:
     """`COMPARED`, on the scales where their estimates are nearest to normal."""
     rapid = special.logit(scale.shares(secant)[0])
-    return np.array([np.log(secant.B), np.log(secant.C), secant.t, rapid])
+    return np.array([np.log(secant.B), np.log(secant.C), secant.t, rapid, secant.moments()[0]])
 
 
 def _naive(truth: Secant, errors: Floats, scale: Scale) -> tuple[Secant, Floats]:

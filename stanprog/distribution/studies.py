@@ -69,7 +69,8 @@ def size_study(
         for size in sizes
         for first in starts
     ]
-    parts = spread(partial(_resample, scale, centre, seed), tasks, "Resampling cohorts")
+    label = "Resampling cohorts" if len(sizes) > 1 else ""
+    parts = spread(partial(_resample, scale, centre, seed), tasks, label)
     rows = []
     for i, size in enumerate(sizes):
         fits = joined(parts[i * len(starts) : (i + 1) * len(starts)])

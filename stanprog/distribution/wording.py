@@ -36,11 +36,12 @@ def shift_sentence(tables: dict[str, pd.DataFrame]) -> str:
     if "shift" not in tables:
         return ""
     first = tables["shift"].groupby("method").head(1).set_index("method")
-    eyes = first["eyes_per_group"]
+    eyes, mean = first["eyes_per_group"], tables["shift"].query("quantity == 'mean'")
     return (
         f" Detecting the change in {first['quantity'].iloc[0]} with {first['power'].iloc[0]:.0%} "
         f"power takes {eyes['deconvolved']:,.0f} eyes per group when deconvolved, and "
-        f"{eyes['least_squares']:,.0f} by least squares."
+        f"{eyes['least_squares']:,.0f} by least squares. A test of the mean rate takes "
+        f"{mean['eyes_per_group'].iloc[-1]:,.0f}."
     )
 
 

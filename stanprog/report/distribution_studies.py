@@ -76,7 +76,7 @@ def _shift(page: Page, shift: pd.DataFrame) -> None:
     scale = shift["quantity"].map(factor)
     table = {
         "Method": shift["method"].map(figures.METHODS),
-        "Tested": shift["quantity"].map(QUANTITIES),
+        "Tested": shift["quantity"].map(QUANTITIES | {"mean": "Mean rate"}),
         "One group": scale * shift["before"],
         "The other": scale * shift["after"],
         "Eyes per group": shift["eyes_per_group"].map("{:,.0f}".format),

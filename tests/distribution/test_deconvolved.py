@@ -75,7 +75,7 @@ def test_one_noise_is_used_only_on_evidence():
         none = np.empty((len(eye), 0))
         return noise_is_alike(Cohort(eye, 1.0 * years, noise, none, np.arange(eyes), none[:eyes]))
 
-    assert np.mean([alike(3200, 1e9, seed) for seed in range(100)]) > 0.95
+    assert np.mean([alike(3200, 1e9, seed) for seed in range(100)]) > 0.9
     # 29 degrees of freedom put the variances' squared coefficient of variation at the limit.
     assert np.mean([alike(3200, 29, seed) for seed in range(100)]) < 0.12
     assert not alike(60, 1e9, 0)
