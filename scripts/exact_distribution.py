@@ -82,7 +82,7 @@ def one(noise, number):
         yield from ((noise, method, name, float(found[name]), np.nan) for name in QUANTITIES)
 
 
-def main(cohorts=400):
+def main(cohorts=1000):
     rows = [row for noise in (1, 2) for number in range(cohorts) for row in one(noise, number)]
     table = pd.DataFrame(rows, columns=["noise", "method", "quantity", "estimate", "covered"])
     print(f"Means over {cohorts} simulated cohorts per noise level:")

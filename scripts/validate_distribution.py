@@ -3,7 +3,7 @@
     python scripts/validate_distribution.py [COHORTS]
 
 Each simulated cohort has 3,200 eyes with 4 yearly fields, and noise of 1 or 2 dB. The
-default of 100 cohorts per noise level takes about 15 CPU minutes, and resumes from its
+default of 100 cohorts per noise level takes about 20 CPU minutes, and resumes from its
 own cache in the working directory.
 """
 
@@ -23,14 +23,14 @@ TRUTH = Scale().quantities(Secant(*REFERENCE))
 QUANTITIES = ["B", "C", "t", "share_rapid"]
 # Chains shorter than the default blur an interval's ends, which lowers coverage slightly.
 MAX_R_HAT = 1.05
-EFFORT = {"chains": 2, "min_ess": 150, "bootstrap": 200, "studies": False}
+EFFORT = {"chains": 2, "min_ess": 150, "bootstrap": 200, "studies": False, "noise": "constant"}
 
 
 def one(noise: int, number: int) -> pd.DataFrame:
     seed = 1000 * noise + number
     cohort = simulate_sech(3200, seed, visits=4, noise=noise)
     result = fit_distribution(cohort, outcome="md", seed=seed, jobs=1, progress=False, **EFFORT)
-    return result.fits.assign(noise=noise, varying=result.summary["noise"] == "varying")
+    return result.fits.assign(noise=noise)
 
 
 def judged(fits: pd.DataFrame) -> pd.Series:
@@ -49,7 +49,6 @@ def main(cohorts: int = 100) -> None:
     print("Simulated. Truth:", ", ".join(f"{name} {TRUTH[name]:.3f}" for name in QUANTITIES))
     print("Mean estimate (share of 95% intervals that cover the truth):")
     print(fits.groupby(["noise", "method"]).apply(judged, include_groups=False).to_string())
-    print(f"Varying noise was chosen in {fits['varying'].mean():.1%} of cohorts.")
 
 
 if __name__ == "__main__":

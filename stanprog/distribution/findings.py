@@ -100,7 +100,7 @@ def tail_check(
         if abs(measured - expected) > max(3 * np.sqrt(expected / len(flags)), 0.1 * expected):
             cautions.append(
                 f"The sech misfits a tail: {measured:.1%} of measured slopes are {name}, where "
-                f"the deconvolved fit and its noise predict {expected:.1%}. Take its shares as "
-                "rough, and compare families with `rates`."
+                f"the deconvolved fit and its noise predict {expected:.1%}. Its share of {name} "
+                "eyes may be far off, interval and all. Compare families with `rates`."
             )
     return figures, cautions

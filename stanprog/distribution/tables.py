@@ -74,7 +74,9 @@ def difference_table(fits: list[Fitted], scale: Scale, seed: int) -> pd.DataFram
         # Resamples come in pairs. Posteriors are independent, but their draws share a seed.
         left = right = np.arange(len(first.others.t))
         if first.method == "deconvolved":
-            left, right = (rng.integers(len(fit.others.t), size=len(left)) for fit in (first, second))
+            left, right = (
+                rng.integers(len(fit.others.t), size=len(left)) for fit in (first, second)
+            )
         start, end = (scale.quantities(fit.estimate) for fit in (first, second))
         rows += [
             {"method": first.method, "group": second.group, "reference": first.group}

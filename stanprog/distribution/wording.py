@@ -29,7 +29,7 @@ def rapid_share(row: Any) -> str:
 
 
 def _percent(share: float) -> str:
-    return f"{share:.{1 if share >= 0.02 else 2}%}"
+    return f"{share:.{1 if share >= 0.01 else 2}%}"
 
 
 def shift_sentence(tables: dict[str, pd.DataFrame]) -> str:

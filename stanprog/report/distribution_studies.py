@@ -84,5 +84,6 @@ def _shift(page: Page, shift: pd.DataFrame) -> None:
     page.table(
         pd.DataFrame(table),
         f"For {shift['power'][0]:.0%} power in a two-sided test at 5%, with one eye per patient. "
-        "Below a few hundred eyes these large-sample figures are rough.",
+        "Below a few hundred eyes these large-sample figures are rough. Where eyes differ in "
+        "follow-up or noise, the deconvolved ones are too high: they count all eyes alike.",
     )
