@@ -23,11 +23,21 @@ Z = 1.959963984540054
 
 @dataclasses.dataclass(frozen=True)
 class Mode:
-    """`covariance` is on Stan's unbounded scale. `shortfall` is the rise a Newton step predicts."""
+    """The objective's `height`, and its `gradient` and `covariance` on Stan's unbounded scale."""
 
     point: Floats
+    height: float
+    gradient: Floats
     covariance: Floats
-    shortfall: float
+
+    @property
+    def shortfall(self) -> float:
+        """The rise that a Newton step predicts."""
+        return float(self.gradient @ self.covariance @ self.gradient / 2)
+
+    @property
+    def flat(self) -> Flags:
+        return np.diag(self.covariance) > WIDEST**2 / 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -48,30 +58,39 @@ class Maximum:
 def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
     """L-BFGS, restarted while the objective could still rise by more than `tolerance`."""
     executable(target.program)
-    start = target.each("start").astype(float)
+    first = target.each("start").astype(float)
+
+    def climb(start: Floats) -> Mode:
+        return _examine(
+            target, cmdstan.optimise(target, start, use_prior, tolerance / 100), use_prior
+        )
+
+    mode = climb(first)
+    stranded = mode.flat & np.isfinite(target.each("lower"))
+    if stranded.any():
+        # An overshoot can leave a scale where its logarithm has no slope, which looks like a peak.
+        mode = max(mode, climb(np.where(stranded, first, mode.point)), key=lambda m: m.height)
     for _ in range(RESTARTS):
-        point = cmdstan.optimise(target, start, use_prior, tolerance / 100)
-        free = target.unconstrain(point)
-        gradient, covariance = _curvature(target, free, use_prior)
-        shortfall = float(gradient @ covariance @ gradient / 2)
-        if shortfall < tolerance:
+        if mode.shortfall < tolerance:
             break
         # L-BFGS stalls when the parameters' scales differ widely. A short Newton step does not.
-        start, _ = target.constrain(free + covariance @ gradient / max(shortfall / 10, 1) ** 0.5)
-    return Mode(point, covariance, shortfall)
+        step = mode.covariance @ mode.gradient / max(mode.shortfall / 10, 1) ** 0.5
+        mode = climb(target.constrain(target.unconstrain(mode.point) + step)[0])
+    return mode
 
 
-def _curvature(target: Target, free: Floats, use_prior: bool) -> tuple[Floats, Floats]:
-    """The gradient, and the inverse of minus the Hessian from central differences of gradients."""
+def _examine(target: Target, point: Floats, use_prior: bool) -> Mode:
+    """The covariance is the inverse of minus the Hessian, from central differences of gradients."""
+    free = target.unconstrain(point)
     steps = np.where(np.isfinite(target.each("lower")), BOUNDED_STEP, FREE_STEP)
-    shifts = np.diag(steps)
+    shifts = np.vstack([0 * steps, np.diag(steps)])
     sides = [target.constrain(free + sign * shifts)[0] for sign in (1, -1)]
     found = spread(partial(cmdstan.gradients, target, use_prior), sides)
-    up, down = (np.nan_to_num(side[:, 1:], posinf=0, neginf=0) for side in found)
+    up, down = (np.nan_to_num(side[1:, 1:], posinf=0, neginf=0) for side in found)
     hessian = (down - up) / (2 * steps[:, None])
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
     covariance = (vectors / np.maximum(np.abs(values), WIDEST**-2)) @ vectors.T
-    return np.median(up + down, axis=0) / 2, (covariance + covariance.T) / 2
+    return Mode(point, found[0][0, 0], found[0][0, 1:], (covariance + covariance.T) / 2)
 
 
 def maximise(target: Target, label: str = "") -> Maximum:
@@ -87,8 +106,7 @@ def maximise(target: Target, label: str = "") -> Maximum:
             "log-likelihood. Use --method auto, or a simpler model."
         )
     covariance = mode.covariance * np.outer(slope, slope)
-    flat = np.diag(mode.covariance) > WIDEST**2 / 2
-    return Maximum(mode.point, covariance, log_likelihood, problems, flat)
+    return Maximum(mode.point, covariance, log_likelihood, problems, mode.flat)
 
 
 def wald_table(target: Target, found: Maximum, report: Report) -> pd.DataFrame:

@@ -54,6 +54,8 @@ def sample(
             **_step(target, [], lambda: vars(find_mode(target, use_prior=True, tolerance=0.1)))
         )
     sampler = _Sampler(target, report, options, mode, label)
+    # Proposals around a false peak could pass their checks without ever finding the true one.
+    nuts = nuts or not mode.shortfall < 2
     return (None if nuts else sampler.independence(at_least)) or sampler.nuts()
 
 

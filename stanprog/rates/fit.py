@@ -14,6 +14,7 @@ from stanprog.rates.model import RatesModel, case_mix, measured_range
 from stanprog.rates.options import DemoOptions, RatesOptions
 from stanprog.rates.prepare import Prepared, prepare
 from stanprog.rates.simulate import simulate_rnfl
+from stanprog.rates.skew import SKEWS
 from stanprog.rates.tables import category_table, comparison_table
 from stanprog.result import Result
 from stanprog.visits.covariates import parse_terms, per_eye, per_visit
@@ -52,7 +53,7 @@ def fit_rates(data: Source, **options: Any) -> Result:
         | _figures(best, eyes)
         | {"from_cache": all(f.from_cache for f in fits.values())},
         problems=[f"The {name} model: {text}" for name, f in fits.items() for text in f.problems],
-        notes=prepared.notes + _notes(comparison),
+        notes=prepared.notes + _notes(comparison, fits),
         tables={
             "population": best.table,
             "eyes": eyes,
@@ -129,11 +130,18 @@ def _headline(best: Estimate, eyes: pd.DataFrame, options: RatesOptions) -> str:
     )
 
 
-def _notes(comparison: pd.DataFrame) -> list[str]:
+def _notes(comparison: pd.DataFrame, fits: dict[str, Estimate]) -> list[str]:
+    notes = [
+        f"In the {family} model an eye's own level all but fixes its slope, so the skew describes "
+        "the baselines and the eyes' rates are too alike. Prefer the student family, or "
+        "'distribution' for the rates' own shape."
+        for family, fit in fits.items()
+        if family in SKEWS and abs(fit.values["eye_correlation"]) > 0.95
+    ]
     doubtful = comparison.get("unreliable_patients", pd.Series([0])).max()
-    if len(comparison) < 2 or not doubtful:
-        return []
-    return [f"LOO is imprecise for up to {doubtful} influential patients (see comparison.csv)."]
+    if len(comparison) > 1 and doubtful:
+        notes.append(f"LOO is imprecise for up to {doubtful} patients (see comparison.csv).")
+    return notes
 
 
 def _details(

@@ -60,6 +60,8 @@ class Prepared:
         """Refuse a cohort, or the `part` of it that a study refits, if it cannot be fitted."""
         try:
             _check_outcome(cohort, self.options.outcome)
+            if self.options.noise == "varying":
+                _check_varying_noise(cohort, self.options)
             _check_covariates(cohort, self.variant("gaussian"))
         except InputError as error:
             raise InputError(f"{part}{error}") from None
@@ -130,6 +132,22 @@ def _check_outcome(cohort: Cohort, outcome: str) -> None:
         raise InputError(
             f"In every eye '{outcome}' is constant or lies exactly on a line, so there is no noise "
             "to model. Check that --outcome names the measurement itself."
+        )
+
+
+def _check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
+    """Noise-free clusters gain σ^-df as σ falls, and the others lose only σ each at noise_df = 1.
+
+    Where the gain wins, the posterior has no peak.
+    """
+    cluster = cohort.patient if options.nest == "patient" else np.arange(cohort.eyes)
+    spare = np.bincount(cluster, np.maximum(cohort.reduced.visits - 2, 0))
+    exact = np.bincount(cluster, cohort.reduced.squares[:, 0, 0]) < 1e-12 * cohort.outcome.var()
+    if spare[exact].sum() > max(0.8 * (~exact).sum(), 2):
+        raise InputError(
+            f"In {(exact & (spare > 0))[cluster].sum():,} eyes '{options.outcome}' never leaves a "
+            "straight line, as at a floor or ceiling, so varying noise would shrink to nothing. "
+            "Leave out values at that limit with --valid-range, or use --noise constant."
         )
 
 

@@ -3,7 +3,11 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.engine import diagnostics, sampling
+from stanprog.engine import cmdstan, diagnostics, sampling
+from stanprog.engine.mode import find_mode
+from stanprog.rates.options import PRIORS, RatesOptions
+from stanprog.rates.prepare import prepare
+from stanprog.rates.program import Program
 
 QUICK = {
     "outcome": "rnfl",
@@ -71,3 +75,26 @@ def test_results_do_not_depend_on_the_cores():
     one, two = (stanprog.fit_rates(cohort, jobs=jobs, **QUICK) for jobs in (1, 2))
     pd.testing.assert_frame_equal(one.eyes, two.eyes, check_exact=True)
     pd.testing.assert_frame_equal(one.population, two.population, check_exact=True)
+
+
+@pytest.mark.parametrize("use_prior", [False, True])
+def test_a_scale_stranded_near_zero_is_not_taken_for_the_peak(monkeypatch, use_prior):
+    prepared = prepare(
+        stanprog.simulate("rnfl", 300), RatesOptions(outcome="rnfl", noise="constant")
+    )
+    target = Program(prepared.cohort, prepared.variant("gaussian"), PRIORS).target()
+    right, optimise, calls = (
+        find_mode(target, use_prior=use_prior, tolerance=0.01),
+        cmdstan.optimise,
+        [],
+    )
+
+    def overshooting_once(target, start, *rest):
+        calls.append(start)
+        scales = [name in ("intercept_scale.2", "slope_scale.2") for name in target.columns]
+        found = optimise(target, np.where(scales, 1e-9, start) if len(calls) == 1 else start, *rest)
+        return np.where(scales, 1e-9, found) if len(calls) == 1 else found
+
+    monkeypatch.setattr(cmdstan, "optimise", overshooting_once)
+    found = find_mode(target, use_prior=use_prior, tolerance=0.01)
+    assert found.height == pytest.approx(right.height, abs=0.02)
