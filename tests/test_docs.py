@@ -1,0 +1,70 @@
+"""The docs' examples run, and the data dictionary names everything that they write."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+
+import stanprog
+from stanprog.result import Result
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+def documented(command):
+    """The words, and those in backticks, of a command's section and those it builds on."""
+    sections = dict(
+        re.findall(
+            r"(?ms)^## ([^\n]+)\n(.*?)(?=^## |\Z)", (ROOT / "data_dictionary.md").read_text()
+        )
+    )
+    builds_on = {
+        "predict": ["rates", "growth"],
+        "appraise": ["distribution"],
+        "shrink": ["rates"],
+        "distribution": ["rates"],
+    }
+    text = " ".join(
+        sections[name] for name in ["All commands", command, *builds_on.get(command, [])]
+    )
+    return set(re.findall(r"[\w.]+", text)), set(re.findall(r"`([^`]+)`", text))
+
+
+@pytest.mark.parametrize("page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: p.name)
+def test_examples_run_and_their_output_is_in_the_dictionary(page, cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    results, of = [], Result.of.__func__
+    monkeypatch.setattr(
+        Result, "of", classmethod(lambda *a, **k: results.append(of(*a, **k)) or results[-1])
+    )
+    for block in blocks(page, "sh"):
+        for line in block.replace("\\\n", " ").splitlines():
+            if line.startswith("stanprog "):
+                assert cli(*shlex.split(line, comments=True)[1:])[0] == 0, line
+    names = {}
+    for block in blocks(page, "python"):
+        exec(block, names)
+    for block in blocks(page, "toml"):
+        Path("study.toml").write_text(block)
+        assert stanprog.run_study("study.toml", jobs=1).status == 0
+    for result in results:
+        words, quoted = documented(result.summary["command"])
+        assert not {f"{name}.csv" for name in result.tables} - words
+        assert not {column for table in result.tables.values() for column in table} - quoted
+        assert not set(result.summary) - quoted
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+def test_links_lead_somewhere(page):
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+        path = page.parent / target if target else page
+        assert path.exists(), target
+        if anchor:
+            headings = re.findall(r"(?m)^#+ (.+)", path.read_text())
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
