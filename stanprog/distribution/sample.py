@@ -91,7 +91,7 @@ def _listed(data: Any, options: DistributionOptions) -> Visits:
             raise InputError("Slopes must be a flat list of numbers, a DataFrame or a path.")
         data = pd.DataFrame({options.slopes: list(data)})
     reading: CohortOptions = dataclasses.replace(options, outcome=options.slopes, slopes="")
-    sheet = Sheet(read_grid(data, options.slopes, options.sheet), reading)
+    sheet = Sheet(read_grid(data, options.slopes, options.sheet, options.encoding), reading)
     sheet.column(options.slopes, "Name the column of rates with --slopes.")
     grid = sheet.grid.assign(**{"(no time)": 0.0})
     if not sheet.has(options.patient) and options.patient == "patient":
