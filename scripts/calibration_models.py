@@ -122,7 +122,7 @@ def rates_round(rng, eyes, variant, **settings):
     level += expected_level[0] - truth["intercept"]
     slope += expected_slope[0] - truth["slope"]
     eye, years = cohort.eye, cohort.years / cohort.years.std()
-    trend = level[eye] + slope[eye] * years + true.visit_shift(cohort.visit_design)
+    trend = level[eye] + slope[eye] * years + true.visit_shift(cohort.visit_design)[0]
     cohort = dataclasses.replace(cohort, years=years, outcome=rng.normal(trend, noise[eye]))
 
     fit = _bayesian(UnscaledRates(cohort, variant, options.priors()), options)
