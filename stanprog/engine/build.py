@@ -60,7 +60,7 @@ def executable(program: Path) -> Path:
         toolchain = ensure_installed()
         with FileLock(prepare_folder() / f".{target.name}.lock"):
             if not target.exists():
-                label = f"Compiling {program.name} (once; under a minute)"
+                label = f"Compiling {program.name} (once; about a minute)"
                 with_clock(label, partial(_compile, toolchain, program, target, folder_prefix()))
     return target
 

@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from rates.quadrature_cases import SETTINGS, errors, hard_cohort, per_cluster, point
 
-from stanprog.rates.options import PRIORS
+import stanprog
+from stanprog.rates.options import PRIORS, RatesOptions
+from stanprog.rates.prepare import prepare
 from stanprog.rates.program import FAMILIES, Program
 from stanprog.rates.skew import SKEWS
 from stanprog.rates.variant import Variant
@@ -39,4 +41,14 @@ def test_stan_and_the_kernel_agree_at_random_parameters(family, seed):
     variant = Variant(family, True, True, 1, direction=(-1) ** seed)
     program = Program(hard_cohort(seed), variant, PRIORS)
     _, stan, kernel, _ = per_cluster(program, point(program, setting))
+    np.testing.assert_allclose(stan, kernel, atol=1e-3, rtol=0)
+
+
+@pytest.mark.parametrize("nested", [False, True])
+def test_they_agree_on_a_cohort_large_enough_for_map_rect(nested):
+    options = RatesOptions(outcome="rnfl")
+    cohort = prepare(stanprog.simulate("rnfl", 13_500), options).cohort
+    program = Program(cohort, Variant("student", nested, True), PRIORS)
+    clusters, stan, kernel, _ = per_cluster(program, point(program, SETTINGS["typical"]))
+    assert len(clusters) > 8000
     np.testing.assert_allclose(stan, kernel, atol=1e-3, rtol=0)
