@@ -51,7 +51,10 @@ def claim(folder: Path, command: str, names: Iterable[str] = SEALS) -> list[str]
         raise InputError(f"'{folder}' is a file. Give a folder for --out.")
     earlier: list[str] = []
     if (folder / LEDGER).exists():
-        ledger = json.loads((folder / LEDGER).read_bytes())
+        try:
+            ledger = json.loads((folder / LEDGER).read_bytes())
+        except ValueError:
+            raise InputError(f"'{folder / LEDGER}' is damaged. Choose another --out.") from None
         if ledger["command"] != command:
             raise InputError(
                 f"'{folder}' holds the results of '{ledger['command']}', which '{command}' "
@@ -75,6 +78,9 @@ def write_folder(folder: Path, command: str, files: Mapping[str, bytes]) -> None
     staged: dict[str, Path] = {}
     with FileLock(folder / ".stanprog.lock"):
         earlier = claim(folder, command, files)
+        for parent in {(folder / name).parent for name in [*earlier, *files]}:
+            for abandoned in parent.glob(f".*.{'[0-9a-f]' * 32}.partial"):
+                abandoned.unlink()
         try:
             for name, content in files.items():
                 (folder / name).parent.mkdir(parents=True, exist_ok=True)

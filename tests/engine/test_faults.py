@@ -83,6 +83,7 @@ def test_sigkill_at_twenty_moments_leaves_nothing_wrong(start, cohort, right, cl
             assert_right(tmp_path / "out", right)
         assert cli("rates", cohort, *FLAGS, "--no-report", "--out", tmp_path / "out")[0] == 0
         assert_right(tmp_path / "out", right)
+        assert not list((tmp_path / "out").glob("*.partial"))
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
