@@ -33,7 +33,7 @@ CASES = [
     ("default", ["default.csv"], 20),
     ("default, cohort with neither", ["paper.csv"], 40),
     ("default with age + sex", ["default.csv", "--covariates", "age + sex"], None),
-    ("log-gamma, default nesting and noise", ["default.csv", "--family", "loggamma"], 120),
+    ("log-gamma, default nesting and noise", ["skewed.csv", "--family", "loggamma"], 120),
 ]
 
 
@@ -84,6 +84,8 @@ def main() -> None:
     paper = simulate_cohort(EYES, 1, RNFL_PAPER)
     paper.to_csv(work / "paper.csv", index=False)
     simulate_cohort(EYES, 2, RNFL).to_csv(work / "default.csv", index=False)
+    skewed = simulate_cohort(EYES, 4, RNFL | {"shape": 1.5}, "loggamma")
+    skewed.to_csv(work / "skewed.csv", index=False)
     stanprog.doctor(build=True)
     brms = {} if arguments.no_brms else {f: brms_seconds(work, f) for f in ("gaussian", "student")}
 

@@ -60,5 +60,6 @@ def detection() -> None:
 
 
 if __name__ == "__main__":
+    pd.options.display.max_columns, pd.options.display.width = 20, 120
     forecasts(Path(os.environ["STANPROG_COHORTS"]))
     detection()
