@@ -10,7 +10,10 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-import stanprog
+from stanprog.engine.context import running
+from stanprog.rates.estimate import estimate
+from stanprog.rates.options import ModelOptions
+from stanprog.rates.prepare import prepare
 from stanprog.rates.simulate import RNFL, draw_effects
 
 PATIENTS, YEARS = 100, np.arange(8.0)
@@ -21,7 +24,8 @@ TRUTH = RNFL | {
     "noise_scale": 2.0,
 }
 MODELS = {"default": {}, "--nest eye": {"nest": "eye"}}
-SETTINGS = {"outcome": "rnfl", "covariates": "exposed", "jobs": 1, "cache": False}
+SETTINGS = {"outcome": "rnfl", "covariates": "exposed", "chains": 2, "min_ess": 100}
+RUN = {"jobs": 1, "cache": False, "progress": False}
 
 
 def simulate(seed):
@@ -37,11 +41,15 @@ def simulate(seed):
 
 
 def one_fit(data, seed, model):
-    fit = stanprog.fit_rates(data, seed=seed, progress=False, **SETTINGS, **MODELS[model])
-    row = fit.population.set_index("parameter").loc["slope:exposed"]
+    """The population table of `fit_rates`, without the cost of scoring the eyes."""
+    options = ModelOptions.given(SETTINGS | RUN | MODELS[model] | {"seed": seed})
+    with running(options):
+        prepared = prepare(data, options)
+        fit = estimate(prepared.cohort, prepared.variant(options.family[0]), options)
+    row = fit.table.set_index("parameter").loc["slope:exposed"]
     return {
         "model": model,
-        "failed": not fit.converged,
+        "failed": bool(fit.problems),
         "covered": row["lower"] <= EFFECT <= row["upper"],
         **row[["estimate", "sd"]],
     }
