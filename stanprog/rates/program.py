@@ -118,7 +118,7 @@ class Program:
             Parameter("noise_scale", round(noise, 6) + 1e-6, 0, skewed=True),
             Parameter("tail_df", [floor + 3] * (family == "student"), floor, MAX_DF, skewed=True),
             Parameter("noise_df", [8.0] * variant.varying, 1, MAX_DF, skewed=True),
-            Parameter("skew", skew, *SKEW_LIMITS.get(family, (0, 1)), skewed=True),
+            Parameter("skew", skew, *SKEW_LIMITS.get(family, (0, 1)), skewed=family == "loggamma"),
         )
 
     def report(self, stan: dict[str, Floats]) -> dict[str, Floats]:
