@@ -98,3 +98,9 @@ def test_a_scale_stranded_near_zero_is_not_taken_for_the_peak(monkeypatch, use_p
     monkeypatch.setattr(cmdstan, "optimise", overshooting_once)
     found = find_mode(target, use_prior=use_prior, tolerance=0.01)
     assert found.height == pytest.approx(right.height, abs=0.02)
+
+
+def test_smoothing_keeps_the_weights_order_and_finds_their_tail():
+    log_weights = np.log(np.random.default_rng(0).pareto(1 / 0.8, 20_000) + 1)
+    smoothed, k = diagnostics.smooth_weights(log_weights)
+    assert np.corrcoef(smoothed, log_weights)[0, 1] > 0.99 and k == pytest.approx(0.8, abs=0.2)
