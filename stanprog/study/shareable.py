@@ -41,6 +41,14 @@ SHARED = {
 }
 # An extreme is one eye's own value.
 EXTREMES = ["min", "max", "minimum", "maximum", "lowest", "highest"]
+# A mean of so few is all but an eye's own value too. These tables' rows say how many they cover.
+LEAST_GROUP = 5
+COUNTS = {
+    "categories": "eyes",
+    "errors_by_visit": "forecasts",
+    "lengths": "eyes",
+    "evaluation": "patients",
+}
 # Options that name a patient. They change no shared number.
 PERSONAL = ("show_patient", "show_eye")
 _WORD = re.compile(r"[^\W_]+(?:[-_./][^\W_]+)*")
@@ -48,17 +56,33 @@ _WORD = re.compile(r"[^\W_]+(?:[-_./][^\W_]+)*")
 
 def shared_tables(command: str, result: Result) -> dict[str, pd.DataFrame]:
     names = SHARED.get(command, Shared("")).tables.split()
+    tables = {name: table for name, table in result.tables.items() if name in names}
     return {
-        n: t.drop(columns=EXTREMES, errors="ignore") for n, t in result.tables.items() if n in names
+        n: t[~_too_few(n, t)].drop(columns=EXTREMES, errors="ignore") for n, t in tables.items()
     }
+
+
+def _too_few(name: str, table: pd.DataFrame) -> pd.Series:
+    if name == "differences" and "visit" in table:
+        return table["visit"].notna()  # These rows do not say how many eyes they rest on.
+    if name in COUNTS:
+        return table[COUNTS[name]].between(1, LEAST_GROUP - 1)
+    return pd.Series(False, table.index)
+
+
+def _shared_figures(command: str, result: Result) -> set[str]:
+    """Figures by length of series go only if none of those lengths has too few eyes."""
+    by_length = (name for name in ("errors_by_visit", "lengths") if name in result.tables)
+    if any(_too_few(name, result.tables[name]).any() for name in by_length):
+        return set()
+    return {f"figures/{name}.svg" for name in SHARED.get(command, Shared("")).figures.split()}
 
 
 def shared_files(command: str, result: Result) -> dict[str, bytes]:
     files = {
         f"{name}.csv": csv_bytes(table) for name, table in shared_tables(command, result).items()
     }
-    if names := SHARED.get(command, Shared("")).figures.split():
-        wanted = {f"figures/{name}.svg" for name in names}
+    if wanted := _shared_figures(command, result):
         files |= {name: svg for name, svg in result.report_files().items() if name in wanted}
     if result.model is not None:
         files["model.json"] = json_bytes(result.model)

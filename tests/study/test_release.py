@@ -11,7 +11,7 @@ import pytest
 import tomli_w
 
 import stanprog
-from stanprog.study.shareable import require_anonymous
+from stanprog.study.shareable import require_anonymous, shared_files, shared_tables
 
 EXAMPLE = Path(__file__).parents[2] / "scripts" / "studies" / "five_papers.toml"
 # The example's analyses, with less resampling.
@@ -82,6 +82,14 @@ def test_a_release_holds_no_identifier_date_path_or_row_of_an_eye(released):
         "gaussian random intercepts" in files["methods.md"]
         and "Behning and others" in files["methods.md"]
     )
+
+
+def test_a_mean_of_very_few_eyes_is_not_released():
+    cohort = stanprog.simulate("rnfl", 60)
+    result = stanprog.backtest(cohort, outcome="rnfl", family="gaussian", history=3, method="ml")
+    assert result.errors_by_visit["forecasts"].min() < 5
+    assert shared_tables("backtest", result)["errors_by_visit"]["forecasts"].min() >= 5
+    assert "figures/errors.svg" not in shared_files("backtest", result)
 
 
 def test_a_moved_release_reproduces_and_notices_a_changed_number(released, tmp_path, cli):
