@@ -30,8 +30,8 @@ def eye_lines(cohort: Cohort, population: Population) -> Lines:
     _, information, score = _evidence(cohort, population)
     (own, shared), size = _covariances(population), len(score)
 
-    passed = _damping(information, own) * (cohort.fellow >= 0)[:, None]
-    told, hint = (_times(passed, part)[:, :, cohort.fellow] for part in (information, score))
+    passed, paired = _damping(information, own), (cohort.fellow >= 0)[:, None]
+    told, hint = (paired * _times(passed, x)[:, :, cohort.fellow] for x in (information, score))
     patient = _times(shared, _damping(told, shared))
     centre, prior = _times(patient, hint), patient + own
     covariance = _times(prior, _damping(information, prior))

@@ -89,3 +89,24 @@ def test_a_trial_has_no_negative_area_and_assurance_varies_the_rate(bayes):
         return np.std([(trial @ (TIMES - 1)).mean() for trial in trials])
 
     assert spread(True) > 2 * spread(False)
+
+
+def test_an_eye_without_a_fellow_borrows_from_no_other_patient():
+    cohort = stanprog.simulate("atrophy", 40)
+    fit = stanprog.fit_growth(cohort, method="ml", checks=False)
+    alone = pd.DataFrame({"patient": "a", "eye": "OD", "years": [0, 1], "area": [2.0, 2.6]})
+    others = pd.DataFrame({"patient": "z", "eye": ["OD", "OS"], "years": 0, "area": 30.0})
+    first, second = (
+        stanprog.predict(fit, data, at=3).forecast["predicted"][0]
+        for data in (alone, pd.concat([alone, others]))
+    )
+    assert second == pytest.approx(first, rel=1e-6)
+
+
+def test_covariates_in_a_cohort_that_shrinks_get_a_warning():
+    cohort = stanprog.simulate("atrophy", 60)
+    cohort["years"] = -cohort["years"]
+    fit = stanprog.fit_growth(
+        cohort, covariates="hypertension", method="ml", checks=False, bootstrap=0
+    )
+    assert any("near or below 0" in note for note in fit.summary["notes"])
