@@ -17,6 +17,7 @@ class Command:
     options: str
     inputs: tuple[str, ...] = ("data",)
     report_by_default: bool = True
+    alias_of: str | None = None  # The command whose results this one writes.
 
 
 COMMANDS = {
@@ -30,6 +31,7 @@ COMMANDS = {
         "rates.fit:demo",
         "rates.options:DemoOptions",
         inputs=(),
+        alias_of="rates",
     ),
     "predict": Command(
         "Score and forecast new eyes from a model.json.",

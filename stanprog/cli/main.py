@@ -74,7 +74,7 @@ def _analyse(name: str, arguments: dict[str, Any]) -> int:
     out, report = Path(arguments.pop("out")), arguments.pop("report")
     inputs = [arguments.pop(argument) for argument in command.inputs]
     resolve(command.options).given(arguments)  # A wrong option fails before the slow imports.
-    resolve("output:claim")(out, "rates" if name == "demo" else name)
+    resolve("output:claim")(out, command.alias_of or name)
     result = resolve(command.function)(*inputs, **arguments)
     result.save(out, report=report)
     print(result)

@@ -57,7 +57,7 @@ def problems(fits: pd.DataFrame, deconvolved: dict[str, Deconvolved]) -> list[st
 
 
 def notes(fits: pd.DataFrame, sample: Sample, options: DistributionOptions) -> list[str]:
-    found = ["These data are simulated."] if sample.visits.simulated else []
+    found = sample.visits.notes()
     if len(edge := fits[fits["status"] == "boundary"]):
         found.append(
             f"The fit runs to a boundary for {_named(edge)}: the data do not show how steep or "

@@ -41,7 +41,7 @@ def shrink_rates(data: Source, **options: Any) -> Result:
         summary = partial(_summary, judgement, chosen.rapid)
         found = _population(cohort, chosen).summarise(cohort, summary, "Scoring the eyes")
     eyes = eye_table(visits.eyes, cohort, found, judgement).assign(p_rapid=found["p_rapid"])
-    notes = ["These data are simulated."] if visits.simulated else []
+    notes = visits.notes()
     if options.get("published") is None:
         notes.append("The prior is Anderson's, for glaucoma in dB per year. Set --published.")
     return Result.of(

@@ -74,8 +74,7 @@ def _on_sign(rates: pd.Series, options: GrowthOptions) -> Iterator[str]:
 
 
 def _on_data(study: Study, options: GrowthOptions) -> Iterator[str]:
-    if study.visits.simulated:
-        yield "These data are simulated."
+    yield from study.visits.notes()
     if count := int((study.visits.rows["reason"] == AFTER_LESION).sum()):
         yield (
             f"An area of 0 follows a measured lesion in {counted(count, 'row')}. Lesions do not "

@@ -16,7 +16,7 @@ from stanprog.visits import covariates
 
 
 def score(model: dict[str, Any], request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """A line per eye, and a line per forecast of `request.wanted()`."""
+    """A line per eye, and a line per forecast of `request.wanted`."""
     visits, options = request.visits, request.options
     if options.until is not None and options.until <= 0:
         raise InputError(f"--until must be a positive area in mm², not {options.until:g}.")
@@ -33,7 +33,7 @@ def score(model: dict[str, Any], request: Request) -> tuple[pd.DataFrame, pd.Dat
     eyes = visits.eyes[["patient", "eye"]].assign(
         visits=np.bincount(cohort.eye, minlength=cohort.eyes)
     )
-    wanted = request.wanted()
+    wanted = request.wanted
     return (
         eyes.join(outlook.eyes(model["onset_area"], ages, options.until)),
         outlook.forecast(wanted["eye_index"].to_numpy(int), wanted["years"].to_numpy(float)),

@@ -69,7 +69,7 @@ class Prepared:
 
 def prepare(data: Source, options: ModelOptions) -> Prepared:
     visits = read_visits(data, options, [options.outcome])
-    notes = ["These data are simulated."] if visits.simulated else []
+    notes = visits.notes()
     if options.preset == "rnfl" and options.quality is None:
         rules = [f"{name}>=7" for name in SIGNAL_COLUMNS if visits.sheet.has(name)][:1]
         options = dataclasses.replace(options, quality=tuple(rules))

@@ -29,8 +29,8 @@ FORECAST = [
 
 
 def score(stored: Mapping[str, Any], request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The eye table, and a forecast for each of `request.wanted()`."""
-    model, wanted = RatesModel.read(stored), request.wanted()
+    """The eye table, and a forecast for each of `request.wanted`."""
+    model, wanted = RatesModel.read(stored), request.wanted
     history, future = _cohorts(model, request, wanted)
     population, until = model.population, request.options.until
     summaries = [partial(summarise_eyes, model.judgement)]

@@ -56,7 +56,7 @@ def shortage(pairs: Pairs, question: Question, options: RiskOptions) -> str:
 
 
 def cohort_notes(visits: Visits, predictors: Sequence[Predictor], fellow: Ints) -> list[str]:
-    notes = ["These data are simulated."] if visits.simulated else []
+    notes = visits.notes()
     table = visits.table
     if visits.dated or not any(predictor.fellow for predictor in predictors):
         return notes

@@ -37,7 +37,7 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
         with running(chosen):
             request, notes = _request(stored, data, chosen)
             eyes, forecast = resolve(f"{stored['kind']}.score:score")(stored, request)
-    visits, wanted = request.visits, request.wanted()
+    visits, wanted = request.visits, request.wanted
     rows = pd.array(np.append(visits.table["row"], 0)[wanted["line"]], dtype="Int64")
     rows[wanted["line"] < 0] = pd.NA
     names = visits.eyes[["patient", "eye"]].iloc[wanted["eye_index"]].reset_index(drop=True)

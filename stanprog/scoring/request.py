@@ -1,6 +1,7 @@
 """New eyes, and the times at which to forecast them."""
 
 import dataclasses
+import functools
 
 import numpy as np
 import pandas as pd
@@ -49,6 +50,7 @@ class Request:
         measured = rows["eye_key"].isin(rows["eye_key"][~empty & (rows["reason"] == "")])
         return self.visits.without_rows(empty & measured.to_numpy(), "to be forecast")
 
+    @functools.cached_property
     def wanted(self) -> pd.DataFrame:
         """A line per forecast: `eye_index`, `years`, and `line` in `visits.table` (-1 for --at)."""
         line = np.flatnonzero(np.isnan(self.outcome))

@@ -49,8 +49,7 @@ def fit_structure(data: Source, images: Source | None = None, **options: Any) ->
     sectors = [_label(*parts, chosen) for parts in zip(paired, analyses, baselines, strict=True)]
     figures = [sector.figures for sector in sectors]
     notes = [note for sector in sectors for note in wording.notes(sector.figures, len(sectors) > 1)]
-    if paired[0].fields.simulated:
-        notes.insert(0, "These data are simulated.")
+    notes = paired[0].fields.notes() + notes
     example = work_through(series[0], analyses[0], shown)
     return Result.of(
         "structure",

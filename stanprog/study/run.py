@@ -89,12 +89,8 @@ def claim_folders(folder: Path, analyses: list[Analysis]) -> None:
     """Refuse a clash before any work. An earlier index goes, since it is about to be wrong."""
     claim(folder, "run", ["index.html", "index.csv", "summary.json"])
     for job in (job for analysis in analyses for job in analysis.jobs):
-        claim(folder / job.folder, _written_as(job))
+        claim(folder / job.folder, COMMANDS[job.command].alias_of or job.command)
     write_folder(folder, "run", {})
-
-
-def _written_as(job: Job) -> str:
-    return "rates" if job.command == "demo" else job.command
 
 
 def save(folder: Path, job: Job, result: Result, report: bool | None) -> bool:

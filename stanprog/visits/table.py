@@ -92,6 +92,10 @@ class Visits:
     def simulated(self) -> bool:
         return self.sheet.has("simulated")
 
+    def notes(self) -> list[str]:
+        """What every result on these visits must say."""
+        return ["These data are simulated."] if self.simulated else []
+
     def counts(self) -> dict[str, int]:
         """For summary.json. Rows read = visits + rows averaged into them + rows left out."""
         return {
