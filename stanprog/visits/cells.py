@@ -1,6 +1,7 @@
 """What a cell means: nothing, a number as clinics write it, or an eye."""
 
 import re
+import unicodedata
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,8 @@ from stanprog.arrays import Flags, Floats
 from stanprog.errors import InputError
 
 PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
-BLANKS = {"", "na", "n/a", "n.a.", "#n/a", "nan", "null", "<na>", "nat", ".", "-", "--", "–", "—"}
+BLANKS = {"", "na", "n/a", "n.a.", "nan", "null", "\\n", "<na>", "nat", ".", "-", "--", "–", "—"}
+BLANKS |= {"#n/a", "#null!", "#div/0!", "#value!", "#num!", "#ref!"}  # A formula without a result.
 # "None" is an ordinary category, but no number.
 NO_NUMBER = {"none", "missing"}
 # A field point that was not seen at the brightest stimulus, printed as "<0".
@@ -24,29 +26,53 @@ DECIMAL_COMMA = r"[-+−]?[\d.]*,(?:\d{1,2}|\d{4,})\s*%?|[-+−]?0,\d+"
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}%s\d{3}"
+_UNIT = r"(?i)\d\s*(dB|[µμu]m|mm|mm[²2³3]|mmHg|letters)$"
+# Dashes typed for a minus, and the full-width digits and signs of East Asian keyboards.
+_ASCII = str.maketrans("−–－＋．０１２３４５６７８９", "---+.0123456789")
 
 
 def as_text(value: Any) -> str:
     """A typed cell as a person would have typed it: 7.0 is '7'."""
     if isinstance(value, float | np.floating):
         return str(value).removesuffix(".0")
-    return str(value).strip(PADDING)
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip(
+        PADDING
+    )
+
+
+def tidied(words: pd.Series) -> pd.Series:
+    """Accents in one spelling, and 007 for ="007", which some exports write to keep its zeros."""
+    if not words.str.contains(r"^=|[^ -~]").any():
+        return words
+    return words.str.normalize("NFC").str.replace(r'^="(.*)"$', r"\1", regex=True)
 
 
 def eye_key(label: str) -> str:
-    return re.sub(r"[\s._]", "", label).casefold()
+    """'O.D.' is 'od' and '1.0' is '1'. So is 'Right (OD)' 'od', since its halves agree."""
+    label = re.sub(r"[.,]0+$", "", unicodedata.normalize("NFKC", label).strip())
+    key = re.sub(r"[\s._]", "", label).casefold()
+    sides = {EYES.get(half) for half in re.split(r"[(/-]", key.rstrip(")"))}
+    return str(sides.pop()).lower() if sides in ({"OD"}, {"OS"}) and key not in EYES else key
 
 
 def eye_meanings(declared: str | None) -> dict[str, str]:
     """The usual labels, and those declared as 'OD=1,OS=2' or '1=OD,2=OS'."""
-    meanings = dict(EYES)
+    meanings: dict[str, str] = {}
     for pair in re.split(r"[,;]", declared) if declared else []:
-        first, _, second = map(eye_key, pair.partition("="))
+        first, _, second = map(eye_key, pair.replace(":", "=").partition("="))
         side, code = (first, second) if first in EYES or first in BOTH_EYES else (second, first)
-        if not code or not (side in EYES or side in BOTH_EYES):
+        if not code or code in meanings or not (side in EYES or side in BOTH_EYES):
             raise InputError(f"--eye-codes must look like 'OD=1,OS=2', not '{declared}'.")
         meanings[code] = EYES.get(side, "")
-    return meanings
+    return EYES | meanings
+
+
+def without_unit(words: pd.Series) -> pd.Series:
+    """'-1.5 dB' is '-1.5', provided that every number of the column has that unit."""
+    found = next(filter(None, (re.search(_UNIT, word) for word in words[:3])), None)
+    if found and (words.str.endswith(found[1]) | ~words.str.contains(r"\d")).all():
+        return words.str.removesuffix(found[1]).str.strip(PADDING)
+    return words
 
 
 def decimal_mark(words: pd.Series, file_uses_comma: bool) -> str | None:
@@ -64,7 +90,8 @@ def decimal_mark(words: pd.Series, file_uses_comma: bool) -> str | None:
 def parse_numbers(words: pd.Series, decimal: str) -> tuple[Floats, Flags]:
     """The numbers, and which words are none. '5%' is 0.05 and '3/14' is 0.214."""
     group = "[%s '’\xa0\u202f]" % ("." if decimal == "," else ",")
-    words = words.str.replace("−", "-")
+    if words.str.contains(r"[^ -~]").any():
+        words = words.str.translate(_ASCII)
     grouped = words.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{decimal}]\d*)?")
     if grouped.any():
         words = words.mask(grouped, words.str.replace(group, "", regex=True))
@@ -87,6 +114,6 @@ def _special(word: str) -> float | None:
         return UNSEEN_DB
     if share := re.fullmatch(rf"({_NUMBER})\s*%", word):
         return float(share[1]) / 100
-    if ratio := re.fullmatch(r"(\d+)\s*/\s*(\d+)", word):
-        return int(ratio[1]) / int(ratio[2]) if int(ratio[2]) else np.nan
+    if ratio := re.fullmatch(r"(\d+)\s*/\s*(\d+(?:\.\d)?)", word):
+        return int(ratio[1]) / float(ratio[2]) if float(ratio[2]) else np.nan
     return None

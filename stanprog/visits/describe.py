@@ -8,7 +8,7 @@ import pandas as pd
 
 from stanprog.errors import InputError
 from stanprog.visits.covariates import Term, per_eye
-from stanprog.visits.files import normal
+from stanprog.visits.header import normal
 from stanprog.visits.table import Visits
 
 USUAL = ("age", "sex", "gender", "race", "ethnicity", "diagnosis")

@@ -10,7 +10,7 @@ import numpy as np
 
 from stanprog.arrays import Flags, Floats
 from stanprog.errors import InputError, listing
-from stanprog.visits.files import normal
+from stanprog.visits.header import normal
 from stanprog.visits.sheet import Sheet
 
 ROW_LENGTHS = (4, 6, 8, 9, 9, 8, 6, 4)

@@ -1,30 +1,30 @@
 """Other arrangements of a cohort, brought to one row per test of one eye."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanprog.errors import InputError
 from stanprog.visits import cells
+from stanprog.visits.baseline import joined
 from stanprog.visits.fields import with_mean_sensitivity
-from stanprog.visits.files import Source, normal, read_grid
+from stanprog.visits.files import Source, read_grid
+from stanprog.visits.header import normal
 from stanprog.visits.options import FileOptions
 from stanprog.visits.sheet import Sheet
+from stanprog.visits.wide import lengthened, paired_columns
 
-_SIDE = "od|os|re|le|r|l|right|left"
-_SIDED = re.compile(
-    rf"(?P<stem>.+?)[_.(-]+(?P<side>{_SIDE})\)?|(?P<first>{_SIDE})[_.-]+(?P<rest>.+)"
-)
+# What a spreadsheet makes of a long number, such as 1.23457E+11.
+_ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
 
 
 def open_sheet(source: Source, options: FileOptions, measures: list[str]) -> Sheet:
     """The rows that hold anything, with wide eyes made long and the baseline file joined."""
-    sheet = _open(source, options, options.sheet)
-    if options.eye is None and not sheet.has("eye") and not all(map(sheet.has, measures)):
-        sheet = Sheet(_lengthened(sheet.grid), options)
+    sheet = _long(_open(source, options), measures)
     if options.baseline_file:
-        sheet = _joined(sheet, _open(options.baseline_file, options, None))
+        sheet = joined(sheet, _open(options.baseline_file, options, baseline=True), measures)
     if options.field_points and measures:
         sheet = with_mean_sensitivity(sheet, options.field_points, measures[0], eye_column(sheet))
     return sheet
@@ -52,51 +52,47 @@ def eye_column(sheet: Sheet) -> str | None:
     return None
 
 
-def _open(source: Source, options: FileOptions, name: str | None) -> Sheet:
-    sheet = Sheet(read_grid(source, options.patient, name, options.encoding), options)
-    sheet.column(options.patient, "Name the patients' column with --patient.")
-    empty = sheet.text(options.patient, [""]) == ""
-    rest = sheet.grid[empty].to_numpy(object)
-    empty[empty] = [all(pd.isna(cell) or not str(cell).strip() for cell in row) for row in rest]
-    return Sheet(sheet.grid[~empty], options) if empty.any() else sheet
+def _open(source: Source, options: FileOptions, *, baseline: bool = False) -> Sheet:
+    hints: dict[str, Any] = {"time": options.time, "missing": options.missing, "baseline": baseline}
+    title = None if baseline else options.sheet
+    try:
+        sheet = Sheet(read_grid(source, options.patient, title, options.encoding, **hints), options)
+        sheet.column(options.patient, "Name the patients' column with --patient.")
+        return _without_filler(sheet)
+    except InputError as error:
+        if baseline:
+            raise InputError(f"In --baseline-file: {error}") from error
+        raise
 
 
-def _lengthened(grid: pd.DataFrame) -> pd.DataFrame:
-    """Columns such as rnfl_OD and rnfl_OS become `rnfl` and `eye`."""
-    sides: dict[str, dict[str, str]] = {"OD": {}, "OS": {}}
-    for name in grid.columns:
-        if found := _SIDED.fullmatch(normal(name)):
-            side = cells.EYES[found["side"] or found["first"]]
-            sides[side][found["stem"] or found["rest"]] = name
-    stems = [stem for stem in sides["OD"] if stem in sides["OS"]]
-    if not stems:
-        return grid
-    shared = grid.drop(columns=[names[stem] for names in sides.values() for stem in stems])
-    return pd.concat(
-        shared.assign(eye=side, **{stem: grid[names[stem]] for stem in stems})
-        for side, names in sides.items()
-    )
-
-
-def _joined(sheet: Sheet, baseline: Sheet) -> Sheet:
-    """Join by patient, and by eye too when both files have one."""
-    patient, eye = sheet.options.patient, sheet.options.eye or "eye"
-    by_eye = sheet.has(eye) and baseline.has(eye)
-
-    def keys(table: Sheet) -> pd.Index:
-        return pd.Index(table.text(patient, [""]) + "\n" + (table.eyes(eye) if by_eye else ""))
-
-    known = keys(baseline)
-    if known.has_duplicates:
+def _without_filler(sheet: Sheet) -> Sheet:
+    """Drop empty rows, rules of dashes, and the header where it comes again."""
+    name = sheet.options.patient
+    codes, words = sheet.words(name, [""])
+    if len(rounded := np.flatnonzero(words.str.fullmatch(_ROUNDED))):
         raise InputError(
-            f"--baseline-file repeats {'an eye' if by_eye else 'a patient'} "
-            f"({baseline.rows(known.duplicated())}). Keep one row for each."
+            f"'{name}' has {words[rounded[0]]} ({sheet.rows(np.isin(codes, rounded))}): a "
+            "spreadsheet rounded the identifiers, which merges patients. Export them as text."
         )
-    extra = baseline.grid.loc[
-        :, [normal(n) not in map(normal, (patient, eye)) for n in baseline.grid]
+    header = [normal(column) for column in sheet.grid.columns]
+    odd = words.str.fullmatch("-+") | (words == cells.as_text(sheet.column(name).name))
+    filler = np.append(odd.to_numpy(bool), True)[codes]
+    filler[filler] = [
+        all(pd.isna(cell) or not str(cell).strip(cells.PADDING + "-") for cell in row)
+        or list(map(normal, row)) == header
+        for row in sheet.grid[filler].to_numpy(object)
     ]
-    if twice := [name for name in extra if name != "" and sheet.has(name)]:
-        raise InputError(f"'{twice[0]}' is in both files. Remove or rename it in one of them.")
-    matched = extra.set_axis(known).reindex(keys(sheet)).set_axis(np.arange(len(sheet.grid)))
-    grid = pd.concat([sheet.grid.reset_index(drop=True), matched], axis=1)
-    return Sheet(grid.set_axis(sheet.grid.index), sheet.options)
+    return Sheet(sheet.grid[~filler], sheet.options) if filler.any() else sheet
+
+
+def _long(sheet: Sheet, measures: list[str]) -> Sheet:
+    eye, absent = sheet.options.eye or "eye", [name for name in measures if not sheet.has(name)]
+    if absent and not sheet.has(eye):
+        return lengthened(sheet, eye)
+    for name in absent:
+        if sides := paired_columns(sheet.grid).get(normal(name)):
+            raise InputError(
+                f"'{sides['OD']}' and '{sides['OS']}' hold both eyes in one row, but the column "
+                f"'{eye}' gives each row one eye. Remove or rename '{eye}'."
+            )
+    return sheet

@@ -1,6 +1,8 @@
 """Options for reading a file of visits, and the cohort rules."""
 
+import codecs
 import dataclasses
+import re
 from typing import Any, Literal
 
 from stanprog.errors import InputError
@@ -24,7 +26,9 @@ class FileOptions(Options):
         None, "The decimal mark, when the file does not make it plain."
     )
     eye_codes: str | None = option(None, "What other eye labels mean, such as 'OD=1,OS=2'.")
-    missing: tuple[str, ...] = option((), "A code for a missing value, such as 999. Repeatable.")
+    missing: tuple[str, ...] = option(
+        (), "A code for a missing value: 999 in any column, or age=99 in one. Repeatable."
+    )
     encoding: str | None = option(
         None, "Encoding of a text file that is not Unicode or Western, such as cp1251."
     )
@@ -40,6 +44,21 @@ class FileOptions(Options):
     baseline_file: str | None = option(
         None, "A second file with one row per patient or eye, whose columns are joined on."
     )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for code in self.missing:
+            if re.search(r"\d\s*[,;]|[,;]\s*-?\d", code.rpartition("=")[2]):
+                raise InputError(
+                    f"--missing takes one code, not '{code}'. Repeat it for each, and write "
+                    "decimals with a point."
+                )
+        try:
+            codecs.lookup(self.encoding or "utf-8")
+        except LookupError:
+            raise InputError(
+                f"--encoding '{self.encoding}' is unknown. Give a name such as cp1251 or shift_jis."
+            ) from None
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

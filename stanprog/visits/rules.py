@@ -52,14 +52,18 @@ def apply_eye_rules(visits: Visits, options: CohortOptions) -> Visits:
     return visits
 
 
-def apply_quality(visits: Visits, rule: str) -> Visits:
-    """Leave out tests that fail a rule such as 'signal>=7', or have no value to judge by."""
+def apply_quality(visits: Visits, rule: str, *, baseline: bool = False) -> Visits:
+    """Leave out tests that fail a rule such as 'signal>=7', or have no value to judge by.
+
+    `baseline` says that the column may describe the patient, as an age does.
+    """
     found = _RULE.fullmatch(rule)
     limit = cells.parse_numbers(pd.Series([found[3] if found else ""], dtype=str), ".")[0][0]
     if not found or np.isnan(limit):
         raise InputError(f"--quality must look like 'signal>=7' or 'fp<=15%', not '{rule}'.")
     name, test, written = found.groups()
     values = visits.sheet.numbers(name)
+    values = visits.for_both_eyes(pd.Series(values)).to_numpy() if baseline else values
     in_shares = visits.sheet.words(name)[1].str.contains("[%/]").any()
     if in_shares and limit > 1 and "%" not in written:
         raise InputError(f"'{name}' holds shares, so write the limit of '{rule}' as one, like 15%.")

@@ -12,7 +12,7 @@ import pandas as pd
 from stanprog.arrays import Flags, Floats, Ints
 from stanprog.errors import InputError, listing
 from stanprog.visits import cells
-from stanprog.visits.files import no_such_column, normal
+from stanprog.visits.header import no_such_column, normal
 from stanprog.visits.options import FileOptions
 
 
@@ -42,7 +42,8 @@ class Sheet:
         if not found:
             raise no_such_column(name, names, remedy)
         if len(found) > 1:
-            raise InputError(f"{len(found)} columns are called '{name}'. Rename all but one.")
+            both = ", counting --baseline-file" if self.options.baseline_file else ""
+            raise InputError(f"{len(found)} columns are called '{name}'{both}. Rename all but one.")
         return self.grid.iloc[:, found[0]]
 
     def words(self, name: str, blanks: Iterable[str] | None = None) -> tuple[Ints, pd.Series]:
@@ -52,10 +53,17 @@ class Sheet:
             words = pd.Series(values, dtype=str).str.strip(cells.PADDING)
         else:
             words = pd.Series([cells.as_text(value) for value in values], dtype=str)
+        words = cells.tidied(words)
         if blanks is None:
-            blanks = cells.BLANKS | {code.strip().casefold() for code in self.options.missing}
+            declared = [code.lower() for code in self.missing_codes(name)]
+            blanks = cells.BLANKS | {code + end for code in declared for end in ("", ".0", ".00")}
         merged, distinct = pd.factorize(words.mask(words.str.lower().isin(blanks)))
         return np.append(merged, -1)[codes], pd.Series(distinct, dtype=str)
+
+    def missing_codes(self, name: str) -> list[str]:
+        """Those declared for every column (999), and for this one alone (age=99)."""
+        parts = [code.rpartition("=") for code in self.options.missing]
+        return [code.strip() for column, _, code in parts if normal(column) in ("", normal(name))]
 
     def text(self, name: str, blanks: Iterable[str] | None = None) -> np.ndarray:
         """An empty cell is ''."""
@@ -78,12 +86,16 @@ class Sheet:
         column = self.column(name)
         if pd.api.types.is_numeric_dtype(column):
             numbers = column.to_numpy(float, na_value=np.nan)
+            if column.dtype == np.float32:  # Back to the decimals that were typed.
+                codes, distinct = pd.factorize(column.to_numpy())
+                numbers = np.append(distinct.astype(str).astype(float), np.nan)[codes]
             bad = np.isinf(numbers)
         else:
             codes, words = self.words(name)
+            words = cells.without_unit(words)
             parsed, refused = cells.parse_numbers(words, self._decimal_mark(name, words))
             numbers, bad = np.append(parsed, np.nan)[codes], np.append(refused, False)[codes]
-        declared, _ = cells.parse_numbers(pd.Series(self.options.missing, dtype=str), ".")
+        declared, _ = cells.parse_numbers(pd.Series(self.missing_codes(name), dtype=str), ".")
         return np.where(bad | np.isin(numbers, declared), np.nan, numbers), bad
 
     def values(self, name: str, *, categorical: bool = False) -> pd.Series:

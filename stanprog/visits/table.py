@@ -18,6 +18,8 @@ from stanprog.visits.sheet import Sheet
 from stanprog.visits.times import read_times
 
 MAX_FOLLOW_UP = 110
+# A typical eye followed for so many years, at such gaps, suggests a smaller unit.
+DOUBTFUL_FOLLOW_UP, ABSURD_FOLLOW_UP, DOUBTFUL_GAP = 20, 50, 2.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,9 +119,22 @@ class Visits:
     def numbers(self, name: str) -> Floats:
         return self.averaged(self.sheet.numbers(name))
 
-    def values(self, name: str, *, categorical: bool = False) -> pd.Series:
-        """Per visit, numbers or categories (see `Sheet.values`). A day's differing labels join."""
+    def for_both_eyes(self, per_row: pd.Series) -> pd.Series:
+        """A column that is filled only on each patient's first row serves for all their rows."""
+        patient, time = self.rows["patient_key"], self.rows["time"]
+        filled = per_row.notna()
+        late = time > time.groupby(patient).transform("min")
+        if patient[filled].duplicated().any() or late[filled].any():
+            return per_row
+        return per_row.groupby(patient).transform("first").astype(per_row.dtype)
+
+    def values(self, name: str, *, categorical: bool = False, baseline: bool = False) -> pd.Series:
+        """Per visit, numbers or categories (see `Sheet.values`). A day's differing labels join.
+
+        `baseline` says that the column may describe the patient (see `for_both_eyes`).
+        """
         values = self.sheet.values(name, categorical=categorical)
+        values = self.for_both_eyes(values) if baseline else values
         if values.dtype != object:
             return pd.Series(self.averaged(values.to_numpy()))
         labels = pd.DataFrame({"visit": self.visit_of_row, "label": values.to_numpy()[self.kept]})
@@ -202,21 +217,38 @@ def visits_in(sheet: Sheet, measures: Sequence[str] = (), *, keep_empty: bool = 
             raise InputError(f"--subgroup must look like 'diagnosis=POAG', not '{name}'.")
         others = visits.groups(name).str.lower() != level.lower()
         visits = visits.without_rows(others.to_numpy(), f"'{name}' is not {level}")
-    _check(visits, {options.patient: patient == "", options.time: np.isnan(time)})
+    _require_values(visits, {options.patient: patient == "", options.time: np.isnan(time)})
+    _require_years(visits)
     return visits
 
 
-def _check(visits: Visits, gaps: dict[str, Flags]) -> None:
+def _require_values(visits: Visits, gaps: dict[str, Flags]) -> None:
     for name, flags in gaps.items():
         if (lacking := flags & (visits.rows["reason"] == "").to_numpy()).any():
+            coded = name != visits.sheet.options.patient and visits.sheet.missing_codes(name)
+            hint = f" If {coded[0]} is a true time, write --missing COLUMN=CODE." if coded else ""
             raise InputError(
                 f"{counted(lacking.sum(), 'visit')} {'has' if lacking.sum() == 1 else 'have'} no "
                 f"'{name}' value ({visits.sheet.rows(lacking)}). Fill them in or remove those rows."
+                + hint
             )
+
+
+def _require_years(visits: Visits) -> None:
     table, options = visits.table, visits.sheet.options
     if len(table) and (longest := table["years"].max()) > MAX_FOLLOW_UP:
         raise InputError(
             f"'{options.time}' makes a follow-up of {longest:,.0f} years (row "
             f"{table['row'][table['years'].idxmax()]}). Correct that value or, if these are days, "
-            "weeks or months, say so with --time-unit."
+            "weeks or months, say so with --time-unit. If they are dates, give --date-format."
+        )
+    if visits.dated or options.time_unit not in (None, "years") or len(table) == len(visits.eyes):
+        return
+    typical = visits.eyes["follow_up"][visits.eyes["visits"] > 1].median()
+    gap = table["years"].diff()[table["visit"] > 0].median()
+    limit = ABSURD_FOLLOW_UP if options.time_unit else DOUBTFUL_FOLLOW_UP
+    if typical > limit and gap > DOUBTFUL_GAP:
+        raise InputError(
+            f"Read as years, '{options.time}' follows the typical eye for {typical:.0f} years, "
+            f"with {gap:.0f} between visits. Say what its unit is with --time-unit."
         )

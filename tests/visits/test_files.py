@@ -1,6 +1,7 @@
 """A file as people save it gives the clean file's visits, or a message that names the cause."""
 
 import numpy as np
+import openpyxl
 import pandas as pd
 import pyreadstat
 import pytest
@@ -58,6 +59,16 @@ def csv(table=CLEAN, **settings):
         csv().replace(",-", ",−"),
         csv().replace(",", ", "),
         csv().replace("\n", ",\n"),
+        csv().replace("n\n", "n,,,\n").replace("town,,,", "town"),
+        CLEAN.to_string(index=False),
+        CLEAN.to_csv(sep=" ", index_label=False, quoting=2),
+        csv(CLEAN[:3]) + csv(CLEAN[3:]),
+        csv().replace("\n", "\n-------,---,-----,--,----\n", 1),
+        csv().replace("town", '"town\n(of birth)"').replace("md", "\u200bmd"),
+        csv(CLEAN.assign(patient='="' + CLEAN["patient"] + '"')),
+        csv(CLEAN.assign(md=CLEAN["md"].astype(str) + " dB")),
+        csv().replace("-1.25", "－１．２５").replace("-2.5", "–2.5"),
+        csv() + "7,OS,2019-01-01,#DIV/0!,Köln\n",
         csv().replace("\n", "\n\n,,,,\n"),
         "Fields by patient, 2020\nPatient,all\n\n" + csv(),
         "sep=;\n" + csv(sep=";"),
@@ -65,7 +76,7 @@ def csv(table=CLEAN, **settings):
         csv(CLEAN[::-1]),
         *(
             csv(CLEAN.replace({"OD": r, "OS": s}))
-            for r, s in [("R", "l"), ("RE", "LE"), ("Right", "left")]
+            for r, s in [("R", "l"), ("RE", "LE"), ("Right", "left"), ("OD (right)", "Left/OS")]
         ),
         *(
             csv(date_format=spelling)
@@ -77,6 +88,12 @@ def csv(table=CLEAN, **settings):
                 "%d-%b-%Y",
                 "%B %d, %Y",
                 "%Y-%m-%dT09:30:00Z",
+                "%Y-%m-%d 09:30:00+01",
+                "%d%b%Y:09:30:00",
+                "%Y%m%d093000",
+                "%Y%m%d.0",
+                "%A, %d %B %Y",
+                "%Y年%m月%d日",
             ]
         ),
         csv(CLEAN.assign(years=42064 + DAYS)),
@@ -113,13 +130,83 @@ def test_binary_formats(tmp_path, suffix, write):
     assert_clean(tmp_path / f"visits.{suffix}")
 
 
-def test_a_wide_layout_is_made_long():
-    wide = CLEAN.pivot(index=["patient", "years"], columns="eye", values="md").add_prefix("MD_")
-    assert_clean(wide.reset_index())
+def test_a_sas_data_set_with_dates_accents_and_a_special_missing_value(data):
+    """CLEAN and one more row, whose `md` is .A, as ReadStat's C library writes them."""
+    path = data / "visits_simulated.sas7bdat"
+    assert_clean(path)
+    assert read(path).values("town").tolist() == CLEAN["town"].tolist()
+    assert read(path).excluded["row"].tolist() == [9]
+
+
+def test_value_labels_make_categories_only_of_a_column_that_is_labelled_throughout(tmp_path):
+    path = str(tmp_path / "visits.sav")
+    coded = pd.concat([CLEAN, CLEAN[:1].assign(md=999)]).assign(age=60.5, town=1)
+    coded["eye"] = (coded["eye"] == "OS") + 1
+    labels = {"eye": {1: "Right", 2: "Left"}, "town": {1: "Köln"}}
+    labels |= {"md": {999: "Not done"}, "age": {999: "Unknown"}}
+    pyreadstat.write_sav(coded, path, variable_value_labels=labels)
+    assert_clean(path, missing=999)
+    visits = read(path, missing="not done")
+    assert (visits.values("age")[0], visits.values("town")[0]) == (60.5, "Köln")
+    with pytest.raises(InputError, match="'Not done'"):
+        read(path)
+
+
+def test_single_precision_numbers_are_the_decimals_that_were_typed(tmp_path):
+    single = CLEAN.drop(columns="town").assign(md=np.float32([99.9, *[0.1] * 6]))
+    single.to_stata(tmp_path / "visits.dta")
+    assert read(tmp_path / "visits.dta", missing=99.9).numbers("md").tolist() == [0.1] * 6
+
+
+def test_a_merged_cell_serves_for_each_of_its_rows(tmp_path):
+    CLEAN.set_index(["patient", "eye", "years"]).to_excel(tmp_path / "visits.xlsx")
+    assert openpyxl.load_workbook(tmp_path / "visits.xlsx").active.merged_cells.ranges
+    assert_clean(tmp_path / "visits.xlsx")
+
+
+@pytest.mark.parametrize("name", ["MD_{}", "{} md", "md{}", "md [{}]", "md_{}_eye"])
+def test_a_wide_layout_is_made_long(name):
+    wide = CLEAN.pivot(index=["patient", "years"], columns="eye", values="md")
+    wide = wide.rename(columns=name.format).reset_index()
+    assert_clean(wide)
+    assert len(read_visits(wide, FileOptions(), ["md"], keep_empty=True).eyes) == 3
+
+
+@pytest.mark.parametrize(
+    ("spelling", "declared"),
+    [("%y-%m-%d", "%y-%m-%d"), ("%d.%m.%Y 09:30", "DD/MM/YYYY"), ("%-d%m%Y", "%d%m%Y")],
+)
+def test_a_declared_date_format(tmp_path, spelling, declared):
+    assert_clean(saved(tmp_path, csv(date_format=spelling)), date_format=declared)
+
+
+def test_a_month_and_year_is_a_date_and_not_a_fraction():
+    visits = read(CLEAN.assign(years=CLEAN["years"].dt.strftime("%m/%Y")))
+    assert (visits.table["years"] * 12).round().tolist() == [0, 13, 26, 0, 16, 0, 24]
+
+
+def test_a_missing_code_can_be_kept_to_one_column():
+    days = CLEAN.assign(years=[0, 400, 999, 0, 487, 0, 731], md=[999, *CLEAN["md"][1:]])
+    assert len(read(days, time_unit="days", missing="MD=999").table) == 6
+    with pytest.raises(InputError, match="COLUMN=CODE"):
+        read(days, time_unit="days", missing="999")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"missing": "999,888"}, "one code"),
+        ({"encoding": "latn"}, "unknown"),
+        ({"eye_codes": "OD=1,OS=1"}, "must look like"),
+    ],
+)
+def test_a_mistaken_declaration_is_refused_and_not_ignored(options, message):
+    with pytest.raises(InputError, match=message):
+        read(CLEAN, **options)
 
 
 def test_declared_codes_for_eyes_and_missing_values():
-    coded = pd.concat([CLEAN, CLEAN[:2].assign(md=[999, "N/A"])]).replace({"OD": 2, "OS": 1})
+    coded = pd.concat([CLEAN, CLEAN[:2].assign(md=[999, "N/A"])]).replace({"OD": "2.0", "OS": 1})
     assert_clean(coded, eye_codes="OD=2,OS=1", missing=999)
     assert read(coded, eye_codes="2=R;1=L", missing="999").excluded["row"].tolist() == [9, 10]
 
@@ -156,7 +243,12 @@ def test_tests_on_one_date_are_averaged():
         (csv().replace("2015-03-14", "14/03/2015"), "one format"),
         (csv(CLEAN.assign(years=[f"0{n}/02/2020" for n in range(1, 8)])), "Day and month"),
         (csv(CLEAN.assign(years=DAYS)), "--time-unit"),
+        (csv(CLEAN.assign(years=[0, 21, 42, 0, 21, 0, 42])), "--time-unit"),
+        (csv(date_format="%y-%m-%d"), "Day and year"),
         (csv(CLEAN.assign(md="1,250")), "--decimal"),
+        (csv().replace("Besançon", '"Besançon', 2), "Row 2 .* opens a quote"),
+        (csv().replace("007", "1.23457E+11"), "rounded the identifiers"),
+        ("PK\x03\x04\x00\x00", "not a text table"),
     ],
 )
 def test_bad_or_ambiguous_files_name_the_cause(tmp_path, text, message):
