@@ -1,6 +1,9 @@
 """The `stanprog` command."""
 
 import argparse
+import atexit
+import gc
+import io
 import os
 import signal
 import sys
@@ -21,7 +24,8 @@ INPUT_HELP = {"data": "File of visits.", "model": "A model.json, or the folder t
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 2 bad input, 3 written but not converged, 1 anything else."""
     words = list(sys.argv[1:] if argv is None else argv)
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads only slow the start.
+    if argv is None:
+        _set_up_process()
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         arguments = vars(_parser(words[:1]).parse_args(words))
@@ -34,6 +38,17 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 1
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _set_up_process() -> None:
+    """Settings that suit a short process of our own, and not a caller's."""
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads only slow the start.
+    # Imports and figures make many objects and little garbage. Searching them for cycles,
+    # as they are made and again at exit, takes a sixth of a fast command's time.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")  # Not every terminal has a λ or a µ.
 
 
 def _parser(chosen: list[str]) -> argparse.ArgumentParser:
