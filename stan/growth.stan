@@ -14,8 +14,6 @@
 // points of the lambda grid, or bootstrap samples.
 functions {
   #include eyes.stanfunctions
-  #include trapezoid.stanfunctions
-  #include elliptical.stanfunctions
   #include growth.stanfunctions
 }
 data {
@@ -24,8 +22,9 @@ data {
   int<lower=0> pairs;
   array[eyes] int<lower=1> visits;
   matrix[eyes, 3] design;
-  vector[sum(visits)] log_area;
-  vector[sum(visits)] contrast;
+  int<lower=1> all_visits; // Stan would work out a size of sum(visits) anew for each value read.
+  vector[all_visits] log_area;
+  vector[all_visits] contrast;
   int<lower=0> columns;
   matrix[columns, eyes] covariates;
   real<lower=0> span;
@@ -37,9 +36,12 @@ data {
   int<lower=1> free;
   array[fits] vector[11 + columns] origin;
   matrix[11 + columns, free] basis;
-  vector[fits * free] floors;
+  // Evaluated `singly`, a point is the moves of one fit and that fit's `number`. The memory
+  // for gradients is then that of one fit, however many there are.
+  int<lower=0, upper=1> singly;
+  vector[(singly ? 1 : fits) * free] floors;
   
-  // How many times each patient was drawn, in a bootstrap sample.
+  // How many times each patient was drawn, in a bootstrap sample. Samples share a fixed lambda.
   int<lower=0, upper=1> resampled;
   array[resampled * fits] vector[eyes - pairs] weights;
   // One step of the paper's iteration: pace = 1 + x'working is held at its last estimate.
@@ -54,19 +56,24 @@ transformed data {
   vector[eyes - pairs] patient_log_area = cluster_sums(
                                                        reduce_eyes(log_area, contrast, visits)[ : , 1]
                                                        .* design[ : , 1], pairs);
-  array[lambda_fixed * fits] matrix[eyes, 3] reduced_once;
+  array[lambda_fixed * (resampled ? 1 : fits)] matrix[eyes, 3] reduced_once;
   for (r in 1 : size(reduced_once)) {
-    reduced_once[r] = reduce_eyes(box_cox(log_area, origin[r, 1]), contrast, visits);
+    reduced_once[r] = reduce_box_cox(log_area, origin[r, 1], contrast, visits);
   }
 }
 parameters {
-  vector<lower=floors>[fits * free] moves;
+  vector<lower=floors>[rows(floors)] moves;
+  vector[singly] number;
 }
 transformed parameters {
   real log_likelihood = 0;
   real log_prior = 0;
   for (r in 1 : fits) {
-    vector[11 + columns] point = origin[r] + basis * segment(moves, (r - 1) * free + 1, free);
+    if (singly && number[1] != r) {
+      continue;
+    }
+    int before = singly ? 0 : (r - 1) * free;
+    vector[11 + columns] point = origin[r] + basis * segment(moves, before + 1, free);
     real lambda = point[1];
     real level = point[2];
     real rate = point[3];
@@ -101,9 +108,9 @@ transformed parameters {
     
     matrix[eyes, 3] reduced;
     if (lambda_fixed) {
-      reduced = reduced_once[r];
+      reduced = reduced_once[resampled ? 1 : r];
     } else {
-      reduced = reduce_eyes(box_cox(log_area, lambda), contrast, visits);
+      reduced = reduce_box_cox(log_area, lambda, contrast, visits);
     }
     real precision = exp(-log_noise);
     matrix[eyes, 2] e = precision * reduced_residuals(design, reduced[ : , 1 : 2], levels, rates);

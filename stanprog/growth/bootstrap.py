@@ -14,8 +14,8 @@ from stanprog.growth import maximum
 from stanprog.growth.maximum import Peak
 from stanprog.growth.program import CODE, Program
 
-# Samples in one run of Stan: enough to repay its start, and few enough to keep its memory small.
-MOST_PER_RUN, VISITS_PER_RUN = 100, 1_000_000
+# Samples in one run of Stan: enough to repay its start, and few enough to keep its weights small.
+MOST_PER_RUN, WEIGHTS_PER_RUN = 100, 2_000_000
 
 
 def default_samples(program: Program) -> int:
@@ -31,8 +31,7 @@ def resample(
 
     A sample counts if it `converged` and is `whole`. Imputations share the samples out.
     """
-    visits = len(programs[0].cohort.outcome) * (4 if programs[0].random_slope else 1)
-    size = int(np.clip(VISITS_PER_RUN // visits, 1, MOST_PER_RUN))
+    size = int(np.clip(WEIGHTS_PER_RUN // programs[0].patients, 1, MOST_PER_RUN))
     runs = []
     for number, (program, peak) in enumerate(zip(programs, peaks, strict=True)):
         own = range(number, samples, len(programs))

@@ -13,12 +13,14 @@ import pandas as pd
 from stanprog.arrays import Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
+from stanprog.engine.mode import find_mode
 from stanprog.engine.sampling import Posterior, sample
-from stanprog.engine.target import Parameter
-from stanprog.growth.maximum import Peak
+from stanprog.engine.target import Parameter, Target
+from stanprog.growth.maximum import Peak, find_peak
 from stanprog.growth.options import GrowthOptions
 from stanprog.growth.population import CLINICAL, Population, clinical_rates
-from stanprog.growth.program import CODE, SCALES, Program
+from stanprog.growth.program import ANGLE, CODE, EFFECTS, EYE, PATIENT, SCALES, Program
+from stanprog.growth.starts import walled
 
 # Draws that go on to the eyes and into model.json.
 KEPT_DRAWS = 400
@@ -119,22 +121,56 @@ def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -
 
 
 def _sample(options: GrowthOptions, area: float, program: Program) -> tuple[Posterior, bool]:
-    origin, steps = program.guess()
-    scale = np.isin(np.flatnonzero(program.free), SCALES)
-    start = np.where(scale, origin[program.free] / steps.sum(axis=0), 0)
-    origin[SCALES] = 0
-    moves = Parameter("moves", start, np.where(scale, 0, -np.inf))  # type: ignore[arg-type]
-    target = program.target(origin[None], steps, moves=moves)
-
-    def report(stan: dict[str, Floats]) -> dict[str, Floats]:
-        named = with_clinical(program.report(origin + stan["moves"] @ steps.T), area)
-        return {n: v for n, v in named.items() if n != "lambda" or program.power is None}
-
     def compute() -> dict[str, Any]:
+        target = _posterior_target(program)
+        origin, steps = target.data["origin"][0], target.data["basis"]
+
+        def report(stan: dict[str, Floats]) -> dict[str, Floats]:
+            named = with_clinical(program.report(origin + stan["moves"] @ steps.T), area)
+            return {n: v for n, v in named.items() if n != "lambda" or program.power is None}
+
         cheap = TABLE_DRAWS if program.cohort.eyes <= 2000 else 0
         return vars(sample(target, report, options, nuts=options.method == "nuts", at_least=cheap))
 
-    settings = [options.method, options.chains, options.min_ess, options.seed]
+    settings = [options.method, options.chains, options.min_ess, options.seed, program.power]
     units = [program.log_unit, program.cohort.eye_design, list(program.columns), area]
-    found, hit = cached("growth-posterior", [target.ingredients(), units, settings], CODE, compute)
+    key = [_from(program, *program.guess()).ingredients(), units, settings]
+    found, hit = cached("growth-posterior", key, CODE, compute)
     return Posterior(**found), hit
+
+
+def _from(program: Program, point: Floats, steps: Floats) -> Target:
+    """The posterior, starting at `point`. Its scales are positive, where a peak's are signed."""
+    origin, size = point.copy(), steps.sum(axis=0)
+    for first in (EYE.start, PATIENT.start):
+        origin[first + 1] *= np.copysign(1, origin[first])
+    scale = np.isin(np.flatnonzero(program.free), SCALES)
+    start = np.where(scale, np.maximum(np.abs(origin[program.free]) / size, 0.1), 0)
+    origin[SCALES] = 0
+    moves = Parameter("moves", start, np.where(scale, 0, -np.inf))  # type: ignore[arg-type]
+    return program.target(origin[None], steps, moves=moves)
+
+
+def _posterior_target(program: Program) -> Target:
+    """Among walls (see starts.py), the start whose mode holds the most mass.
+
+    Half a turn of the angle with the effects reversed has the same likelihood and another prior.
+    """
+    plain, steps = program.guess()
+    if not program.columns or not walled(program, peak := find_peak(program, False)[0].point):
+        return _from(program, plain, steps)
+    targets = [_from(program, plain, steps)]
+    for turns in np.floor((plain[ANGLE] - peak[ANGLE]) / np.pi) + np.arange(2):
+        turned = peak.copy()
+        turned[ANGLE] += turns * np.pi
+        turned[EFFECTS] *= (-1) ** turns
+        targets.append(_from(program, turned, program.steps(peak)))
+
+    def log_mass(target: Target) -> float:
+        mode = find_mode(target, use_prior=True, tolerance=0.1)
+        volume = np.linalg.slogdet(mode.covariance)[1] / 2
+        return np.nan_to_num(
+            mode.height + volume + np.log(target.data["basis"].sum(axis=0)).sum(), nan=-np.inf
+        )
+
+    return max(targets, key=log_mass)

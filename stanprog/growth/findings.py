@@ -60,17 +60,7 @@ def notes(
         *_on_data(study, options),
         *_on_power(figures, tables),
         *_on_fit(figures, tables, options),
-        *_on_sign(tables["eyes"]["rate"], options),
     ]
-
-
-def _on_sign(rates: pd.Series, options: GrowthOptions) -> Iterator[str]:
-    """Levels have no variance where the rate is 0, which is a wall that the fit cannot cross."""
-    if options.covariates and not options.random_slope and rates.min() < 0.25 * abs(rates.mean()):
-        yield (
-            "The covariates take some eyes' rate near or below 0. They can only scale a positive "
-            "rate, so their effects may be badly understated. Check them with 'rates'."
-        )
 
 
 def _on_data(study: Study, options: GrowthOptions) -> Iterator[str]:

@@ -8,13 +8,14 @@ from typing import Any
 
 import numpy as np
 
-from stanprog.arrays import Flags, Floats
+from stanprog.arrays import Flags, Floats, Ints
 from stanprog.engine import cmdstan
 from stanprog.engine.build import expanded_source
-from stanprog.engine.cache import cached
+from stanprog.engine.cache import cached, fingerprint
 from stanprog.engine.mode import find_mode
 from stanprog.engine.target import Target
 from stanprog.growth.program import ANGLE, CODE, EFFECTS, LAMBDA, RATE, SCALES, SPAN, Program
+from stanprog.growth.starts import Slopes, apart, usable_power, walled
 
 # A fit has converged when a Newton step would raise its log-likelihood by less than this.
 SHORTFALL = 0.002
@@ -24,6 +25,12 @@ TOLERANCE, BOOTSTRAP_TOLERANCE = 1e-6, 2e-5
 # The iteration ends when no covariate's effect moves by more than this many standard errors.
 SETTLED, BOOTSTRAP_SETTLED = 0.01, 0.05
 MAX_ITERATIONS = 50
+# Among walls: the most rounds of the search, and the climbs in each.
+SEARCHES, RIVALS = 5, 4
+# Samples of this many patients have nearly the cohort's curvature, so Newton's steps serve.
+NEWTON_PATIENTS, NEWTON_STEPS = 300, 10
+# The most visits whose gradients Stan holds at once, which take about 0.5 kB each.
+VISITS_AT_ONCE = 300_000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,21 +65,40 @@ def find_peak(program: Program, iterated: bool) -> tuple[Peak, bool]:
     iterated = iterated and bool(program.columns)
 
     def compute() -> dict[str, Any]:
-        point, root, converged = _climb(program, *program.guess())
+        point, root, converged = _highest(program)
         peak = Peak(point, root, np.nan, converged)
         if iterated:
             start, working = _to_step(point[None])
-            _, step_root, _ = _climb(program, start[0], program.guess()[1], working)
+            _, step_root, _ = _climb(program, start[0], program.steps(point), working)
             peak = dataclasses.replace(peak, step_root=step_root)
             (point,), (converged,) = refit(program, peak, point[None])
         height = float(log_likelihoods(program, point[None])[0])
         converged = bool(converged and np.isfinite(height))
         return vars(peak) | {"point": point, "log_likelihood": height, "converged": converged}
 
-    found, hit = cached(
-        "growth-peak", [ingredients(program), program.power, iterated], CODE, compute
-    )
+    key = fingerprint([ingredients(program), program.power, iterated])
+    if key not in program.peaks:
+        program.peaks[key] = cached("growth-peak", key, CODE, compute)
+    found, hit = program.peaks[key]
     return Peak(**found), hit
+
+
+def _highest(program: Program) -> tuple[Floats, Floats, bool]:
+    """One climb serves unless there are walls. Then rivals start among them until none wins."""
+    best, rng = _climb(program, *program.guess()), np.random.default_rng(0)
+    for _ in range(SEARCHES if walled(program, best[0]) else 0):
+        candidates = Slopes.of(program, usable_power(program, best[0])).candidates(rng)
+        ranked = candidates[np.argsort(-log_likelihoods(program, candidates))]
+        ends = [
+            _advance(program.target(start[None], program.steps(start)), TOLERANCE)[0]
+            for start in apart(program, ranked, RIVALS)
+        ]
+        heights = np.nan_to_num(log_likelihoods(program, np.array([best[0], *ends])), nan=-np.inf)
+        if not heights[1:].max() > heights[0] + SHORTFALL:
+            break
+        end = ends[heights[1:].argmax()]
+        best = _climb(program, end, program.steps(end))
+    return best
 
 
 def _climb(
@@ -106,9 +132,16 @@ def refit(
         root = root @ np.linalg.svd(root[[LAMBDA]])[2][1:].T
         root[LAMBDA] = 0
     starts = _off_saddles(starts, root)
-    if peak.step_root is None:
-        return _maximise(program, starts, root, weights)
-    return _iterate(program, starts, root, weights)
+    iterated, converged = peak.step_root is not None, np.zeros(len(starts), bool)
+    if weights is not None and program.patients >= NEWTON_PATIENTS:
+        points, converged = _newton(program, starts, root, weights, iterated)
+        starts[converged] = points[converged]
+    left, climb = np.flatnonzero(~converged), _iterate if iterated else _maximise
+    size = max(VISITS_AT_ONCE // (len(program.cohort.outcome) * (1 + program.random_slope)), 1)
+    for at in range(0, len(left), size):
+        own = left[at : at + size]
+        starts[own], converged[own] = climb(program, starts[own], root, _rows(weights, own))
+    return starts, converged
 
 
 def _off_saddles(points: Floats, root: Floats) -> Floats:
@@ -119,7 +152,7 @@ def _off_saddles(points: Floats, root: Floats) -> Floats:
     return points
 
 
-def _rows(values: Floats | None, which: Flags) -> Floats | None:
+def _rows(values: Floats | None, which: Flags | Ints) -> Floats | None:
     return None if values is None else values[which]
 
 
@@ -134,6 +167,30 @@ def _arrived(target: Target) -> Flags:
     """Whether each fit's origin is its maximum, judged by its own whitened gradient."""
     slope = cmdstan.gradients(target, False, target.each("start")[None])[0, 1:]
     return (slope.reshape(target.data["fits"], -1) ** 2).sum(axis=1) / 2 < SHORTFALL
+
+
+def _newton(
+    program: Program, starts: Floats, root: Floats, weights: Floats, iterated: bool
+) -> tuple[Floats, Flags]:
+    """In a basis that whitens the likelihood, a Newton step is the gradient itself.
+
+    A fit is given up when its steps stop shrinking. The iteration's working covariate follows
+    each step, so a gradient of zero marks its fixed point.
+    """
+    points, working = _to_step(starts) if iterated else (starts.copy(), None)
+    shortfall, moving = np.full(len(starts), np.inf), np.arange(len(starts))
+    for _ in range(NEWTON_STEPS):
+        posed = partial(program.target, weights=weights[moving], working=_rows(working, moving))
+        target = posed(points[moving], root, singly=True)
+        each = np.column_stack([np.zeros((len(moving), root.shape[1])), 1 + np.arange(len(moving))])
+        slope = cmdstan.gradients(target, False, each)[:, 1:-1]
+        points[moving] += slope @ root.T
+        working = None if working is None else _rework(points, working)
+        before, shortfall[moving] = shortfall[moving], (slope**2).sum(axis=1) / 2
+        moving = moving[(shortfall[moving] >= SHORTFALL) & (shortfall[moving] < before)]
+        if not len(moving):
+            break
+    return _from_step(points) if iterated else points, shortfall < SHORTFALL
 
 
 def _maximise(
@@ -164,8 +221,7 @@ def _iterate(
     for _ in range(MAX_ITERATIONS):
         posed = partial(program.target, basis=root, weights=_rows(weights, moving))
         points[moving] = _advance(posed(points[moving], working=working[moving]), tolerance)
-        updated = points[:, EFFECTS] / points[:, [RATE]]
-        points[:, ANGLE] *= np.where((updated * working).sum(axis=1) < 0, -1, 1)
+        updated = _rework(points, working)
         moving = (np.abs((updated - working) * points[:, [RATE]]) > settled).any(axis=1)
         working = updated
         if not moving.any():
@@ -176,6 +232,13 @@ def _iterate(
     else:
         moving |= ~_arrived(program.target(points, root, weights=weights, working=working))
     return _from_step(points), ~moving
+
+
+def _rework(step: Floats, working: Floats) -> Floats:
+    """The next working coefficients. Where they turn round, `step`'s own coefficient does too."""
+    updated = step[:, EFFECTS] / step[:, [RATE]]
+    step[:, ANGLE] *= np.where((updated * working).sum(axis=1) < 0, -1, 1)
+    return updated
 
 
 def _to_step(points: Floats) -> tuple[Floats, Floats]:

@@ -12,6 +12,7 @@ import numpy as np
 from stanprog.arrays import Flags, Floats, Ints
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
+from stanprog.engine.mode import Z
 from stanprog.growth import maximum
 from stanprog.growth.maximum import Peak
 from stanprog.growth.options import HIGHEST_LAMBDA, LOWEST_LAMBDA
@@ -20,7 +21,6 @@ from stanprog.growth.program import CODE, LAMBDA, Program
 # Grid points are multiples of the step, fitted and cached in fixed runs of this many. So a
 # point's result never depends on the grid's ends, and a wider grid repeats none of them.
 RUN = 7
-Z_95 = 1.959964
 
 
 @dataclasses.dataclass(frozen=True)
@@ -96,5 +96,5 @@ def interval(profile: Profile, peak: Peak) -> Floats:
     for way in (-1, 1):
         side = np.flatnonzero(way * (profile.powers - best) > 0)[::way]
         rising = np.maximum.accumulate(np.append(0, root[side]))
-        limits.append(np.interp(Z_95, rising, np.append(best, profile.powers[side]), right=np.nan))
+        limits.append(np.interp(Z, rising, np.append(best, profile.powers[side]), right=np.nan))
     return np.array(limits)

@@ -17,7 +17,7 @@ from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
 from stanprog.growth import boxcox
 from stanprog.growth.population import LEVELS, Population
-from stanprog.rates.cohort import Cohort
+from stanprog.rates.cohort import Cohort, Reduced
 
 LAMBDA, LEVEL, RATE, LOG_NOISE, ANGLE = range(5)
 EYE, PATIENT, EFFECTS = slice(5, 8), slice(8, 11), slice(11, None)
@@ -37,6 +37,8 @@ class Program:
     columns: Sequence[str] = ()
     random_slope: bool = False
     power: float | None = None
+    # The peaks found so far, shared with every program made from this one.
+    peaks: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     def without_covariates(self) -> Program:
         return dataclasses.replace(self.with_design(self.cohort.eye_design[:, :0]), columns=())
@@ -76,16 +78,16 @@ class Program:
         by_eye = np.argsort(np.argsort(order)[cohort.eye], kind="stable")
         root_n, weighted_time, spread = reduced.design[cohort.eye].T
         contrast = (cohort.years - weighted_time / root_n) / np.where(spread > 0, spread, 1)
-        design = cohort.eye_design
         return {
             "eyes": cohort.eyes,
             "pairs": int(first.sum()),
             "visits": reduced.visits[order],
             "design": reduced.design[order],
+            "all_visits": len(by_eye),
             "log_area": (np.log(cohort.outcome) - self.log_unit)[by_eye].round(12),
             "contrast": contrast[by_eye].round(12),
             "columns": len(self.columns),
-            "covariates": ((design - design.mean(axis=0)) / self._design_sd)[order].T.round(12),
+            "covariates": self.standard_design[order].T.round(12),
             "span": SPAN,
             "random_slope": int(self.random_slope),
         }
@@ -99,6 +101,11 @@ class Program:
         sd = self.cohort.eye_design.std(axis=0)
         return np.where(sd > 0, sd, 1)
 
+    @functools.cached_property
+    def standard_design(self) -> Floats:
+        design = self.cohort.eye_design
+        return (design - design.mean(axis=0)) / self._design_sd
+
     def target(
         self,
         origin: Floats,
@@ -107,45 +114,62 @@ class Program:
         weights: Floats | None = None,
         working: Floats | None = None,
         moves: Parameter | None = None,
+        singly: bool = False,
     ) -> Target:
         """`origin`, `weights` and `working` have a row for each of the fits."""
-        size = len(origin) * basis.shape[1]
+        size = basis.shape[1] * (1 if singly else len(origin))
         moves = moves or Parameter("moves", np.zeros(size))
         layout = {
             "fits": len(origin),
             "free": basis.shape[1],
             "origin": origin,
             "basis": basis,
+            "singly": int(singly),
             "floors": np.broadcast_to(moves.lower, size),
             "resampled": int(weights is not None),
             "weights": [] if weights is None else weights,
             "iterated": int(working is not None),
             "working": [] if working is None else working,
         }
-        return Target(STAN / "growth.stan", self.data | layout, (moves,))
+        number = Parameter("number", np.zeros(int(singly)))
+        return Target(STAN / "growth.stan", self.data | layout, (moves, number))
+
+    def reduced_at(self, power: float) -> Reduced:
+        scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)
+        return dataclasses.replace(self.cohort, outcome=scaled).reduced
 
     def guess(self) -> tuple[Floats, Floats]:
-        """A rough point from the eyes' least-squares lines, and a step for each free element."""
+        """A rough point at which covariates have no effect, and its `steps`."""
         power = 0.5 if self.power is None else self.power
-        scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)
-        reduced = dataclasses.replace(self.cohort, outcome=scaled).reduced
+        reduced = self.reduced_at(power)
         root_n, weighted_time, spread = reduced.design.T
         height, rise = reduced.projected[:, :, 0].T
         rate = spread @ rise / (spread @ spread)
         levels = (height - rate * weighted_time) / root_n
         left = reduced.squares.sum() + ((rise - rate * spread) ** 2).sum()
-        noise = np.sqrt(left / max(len(scaled) - len(levels) - 1, 1)) + 1e-4
-        scale, rate_error = levels.std() + noise, noise / np.linalg.norm(spread)
-        point, error = np.zeros((2, len(self.free)))
+        noise = np.sqrt(left / max(reduced.visits.sum() - len(levels) - 1, 1)) + 1e-4
+        scale, point = levels.std() + noise, np.zeros(len(self.free))
         point[: EYE.start] = power, levels.mean(), rate, np.log(noise), 0.5
         point[EYE] = point[PATIENT] = 0.7 * scale, 0, 0.4 * noise / np.sqrt((spread**2).mean())
         point[1:] *= self.free[1:]
-        level_error = scale / np.sqrt(len(levels))
-        error[: EYE.start] = np.array([0.4, 0, 0, 0.7, 0]) / np.sqrt(len(scaled))
-        error[[LEVEL, RATE, ANGLE]] = level_error, rate_error, 2 / np.sqrt(len(levels))
-        error[EYE] = error[PATIENT] = level_error, 2 * rate_error, 2 * rate_error
+        return point, self.steps(point)
+
+    def pace(self, point: Floats) -> Floats:
+        """Each eye's rate, as the covariates give it, over the mean rate."""
+        return 1 + self.standard_design @ point[EFFECTS] * np.cos(point[ANGLE]) / (point[RATE] or 1)
+
+    def steps(self, point: Floats) -> Floats:
+        """A column for each free element: about five of its standard errors near `point`."""
+        cohort, noise, error = self.cohort, np.exp(point[LOG_NOISE]), np.zeros(len(point))
+        pace = np.sqrt(np.mean(self.pace(point) ** 2))
+        scale = max(pace * np.hypot(point[EYE][0], point[PATIENT][0]), noise)
+        level_error = scale / np.sqrt(cohort.eyes)
+        rate_error = noise / np.linalg.norm(cohort.reduced.design[:, 2])
+        error[[LAMBDA, LOG_NOISE]] = np.array([0.4, 0.7]) / np.sqrt(len(cohort.outcome))
+        error[[LEVEL, RATE, ANGLE]] = level_error, rate_error, 2 / np.sqrt(cohort.eyes)
+        error[EYE] = error[PATIENT] = np.array([level_error, 2 * rate_error, 2 * rate_error]) / pace
         error[EFFECTS] = rate_error
-        return point, np.diag(5 * error)[:, self.free]
+        return np.diag(5 * error)[:, self.free]
 
     def report(self, points: Floats, about: Floats | None = None) -> dict[str, Floats]:
         """Points, with any leading axes, under their public names and on the area's own scale.

@@ -101,6 +101,22 @@ def test_a_patient_drawn_twice_counts_as_two_patients(atrophy, risks, iterated):
         assert found[name] == pytest.approx(wanted[name], abs=3e-4)  # 0.03 standard errors
 
 
+@pytest.mark.parametrize("iterated", [False, True])
+def test_newtons_steps_find_the_bootstrap_fits_that_lbfgs_does(monkeypatch, risks, iterated):
+    program = read_study(simulate_atrophy(600, 4), GrowthOptions(covariates=risks)).programs[0]
+    peak, count = maximum.find_peak(program, iterated)[0], program.patients
+    weights = np.random.default_rng(3).multinomial(count, np.full(count, 1 / count), 5)
+    starts = np.tile(peak.point, (len(weights), 1))
+    with monkeypatch.context() as patch:
+        patch.delattr(maximum, "_advance")
+        stepped, converged = maximum.refit(program, peak, starts, weights)
+    monkeypatch.setattr(maximum, "NEWTON_PATIENTS", np.inf)
+    climbed, _ = maximum.refit(program, peak, starts, weights)
+    # Either may stop 0.002 short of the maximum, which is 0.06 standard errors.
+    assert converged.all()
+    assert (np.abs(stepped - climbed) <= 0.1 * np.linalg.norm(peak.root, axis=1)).all()
+
+
 def test_a_null_covariate_leaves_no_ridge():
     """Samples must be free to change the effect's sign while the level's effect keeps its own."""
     visits = simulate_atrophy(150, 1)

@@ -103,10 +103,13 @@ def test_an_eye_without_a_fellow_borrows_from_no_other_patient():
     assert second == pytest.approx(first, rel=1e-6)
 
 
-def test_covariates_in_a_cohort_that_shrinks_get_a_warning():
+def test_lesions_that_all_shrink_mirror_those_that_grow(quick):
+    """Reversing time negates every rate. It moves the baseline too, so the fits differ a little."""
     cohort = stanprog.simulate("atrophy", 60)
-    cohort["years"] = -cohort["years"]
-    fit = stanprog.fit_growth(
-        cohort, covariates="hypertension", method="ml", checks=False, bootstrap=0
+    forward, backward = (
+        quick(cohort.assign(years=way * cohort["years"]), covariates="hypertension", lambda_=0.45)
+        .population.set_index("parameter")
+        .loc[["rate", "rate:hypertension"]]
+        for way in (1, -1)
     )
-    assert any("near or below 0" in note for note in fit.summary["notes"])
+    assert ((forward["estimate"] + backward["estimate"]).abs() < forward["sd"]).all()

@@ -1,0 +1,47 @@
+"""Covariates that reverse the rate's sign give the likelihood several peaks."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import special, stats
+
+from stanprog.growth import maximum
+from stanprog.growth.options import GrowthOptions
+from stanprog.growth.simulate import simulate_atrophy
+from stanprog.growth.study import read_study
+
+RATE, EFFECT, AGE, SPREAD, NOISE = 0.05, 0.1, 2.0, 2.0, 0.02
+
+
+def reversing(seed):
+    """Lesions that shrink where x < −0.5, and their log-likelihood at the truth, by SciPy."""
+    rng, years = np.random.default_rng(seed), np.array([0, 0.5, 1])
+    parts, height = [], 0
+    for patient, x in enumerate(rng.standard_normal(80)):
+        rate = RATE + EFFECT * x
+        law = stats.multivariate_normal(
+            2 + rate * (AGE + years), (rate * SPREAD) ** 2 + NOISE**2 * np.eye(3)
+        )
+        z = law.rvs(random_state=rng)
+        area = special.inv_boxcox(z, 0.5)
+        height += law.logpdf(z) - 0.5 * np.log(area).sum()
+        parts.append(pd.DataFrame({"patient": patient, "years": years, "area": area, "x": x}))
+    return pd.concat(parts, ignore_index=True), height
+
+
+@pytest.mark.parametrize("method", ["ml", "iterated", "auto"])
+def test_the_true_peak_is_found_where_a_covariate_reverses_the_rate(quick, method):
+    """A single climb from no effect stops 180 below the truth here, with a third of the effect."""
+    visits, truth = reversing(4)
+    fit = quick(visits, covariates="x", lambda_=0.5, method=method)
+    row = fit.population.set_index("parameter").loc["rate:x"]
+    assert fit.converged and abs(row["estimate"] - EFFECT) < 3 * row["sd"] < 0.4 * EFFECT
+    # Twice the gain over the truth is chi-square, on six parameters.
+    gain = fit.comparison.query("chosen")["log_likelihood"].item() - truth
+    assert 0 < 2 * gain < stats.chi2.ppf(0.999, 6)
+
+
+def test_an_ordinary_cohort_needs_no_search(monkeypatch, risks):
+    monkeypatch.delattr(maximum.Slopes, "candidates")
+    program = read_study(simulate_atrophy(60, 21), GrowthOptions(covariates=risks)).programs[0]
+    assert maximum.find_peak(program, False)[0].converged
