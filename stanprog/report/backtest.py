@@ -38,7 +38,7 @@ def build(result: Result) -> Page:
     gaps = result.differences[result.differences["visit"].isna()]
     rows = [
         {
-            "Comparison": f"{NAMES[row.method]} less {NAMES[row.against].lower()}",
+            "Comparison": f"{NAMES[row.method]} less {_in_sentence(row.against)}",
             "From visits": row.history,
             "Paired difference (95% CI)": interval(row.difference, row.lower, row.upper),
             "Tukey's p": p_value(row.tukey_p),
@@ -54,6 +54,10 @@ def build(result: Result) -> Page:
     cohort_sentence(page, result)
     page.exclusions(result.excluded)
     return page
+
+
+def _in_sentence(method: str) -> str:
+    return NAMES[method] if method in ("gaussian", "student") else NAMES[method].lower()
 
 
 def _figure(page: Page, result: Result) -> None:

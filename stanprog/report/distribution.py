@@ -12,7 +12,7 @@ from stanprog.result import Result
 def build(result: Result) -> Page:
     page = Page("The distribution of progression rates", result.summary)
     figures.histogram(page, result)
-    _fits(page, result, result.fits.query("group == 'all'"), {})
+    _fits(page, result.fits.query("group == 'all'"), _meanings(result))
     if "differences" in result.tables:
         _subgroups(page, result)
     page.heading("How well this cohort pins the distribution down")
@@ -29,24 +29,28 @@ def build(result: Result) -> Page:
     return page
 
 
-def _fits(page: Page, result: Result, fits: pd.DataFrame, labels: dict[str, pd.Series]) -> None:
-    settings = result.summary["settings"]
-    table = studies.estimates(fits, labels | {"Method": fits["method"].map(figures.METHODS)})
+def _fits(page: Page, fits: pd.DataFrame, caption: str) -> None:
+    table = studies.estimates(fits, {"Method": fits["method"].map(figures.METHODS)})
     table["R²"], table["Status"] = fits["r_squared"].to_numpy(), fits["status"].to_numpy()
-    page.table(
-        table,
+    page.table(table, caption)
+
+
+def _meanings(result: Result) -> str:
+    settings = result.summary["settings"]
+    limits = f", with 95% limits from {settings['bootstrap']:,} resamples of patients"
+    return (
         "B is the steepness of the right tail, C that of the left, and t the mode. Rapid is "
         f"{settings['rapid']:g} per year or worse; improving is {settings['improving']:g} or "
-        "better. Least squares and likelihood describe the measured slopes, noise included, with "
-        f"95% limits from {settings['bootstrap']:,} resamples of patients.",
+        "better. Least squares and likelihood describe the measured slopes, noise included"
+        f"{limits if settings['bootstrap'] else ''}."
     )
 
 
 def _subgroups(page: Page, result: Result) -> None:
     page.heading(f"Subgroups by {result.summary['settings']['by']}")
     figures.subgroups(page, result)
-    fits = result.fits.query("group != 'all'")
-    _fits(page, result, fits, {"Group": fits["group"], "Eyes": fits["eyes"]})
+    for group, fits in result.fits.query("group != 'all'").groupby("group", sort=False):
+        _fits(page, fits, f"{group}: {fits['eyes'].iloc[0]:,} eyes.")
     method, rows = result.summary["method"], result.differences
     rows = rows[(rows["method"] == method) & rows["quantity"].isin(studies.QUANTITIES)]
     scaled = rows[["difference", "lower", "upper"]].mul(

@@ -6,7 +6,8 @@ import numpy as np
 import pandas as pd
 
 from stanprog.distribution.secant import Secant
-from stanprog.report.page import COLOURS, GREY, Page
+from stanprog.report.page import COLOURS, GREY, Page, number
+from stanprog.report.parts import shared_legend
 from stanprog.result import Result
 
 METHODS = {
@@ -75,7 +76,7 @@ def subgroups(page: Page, result: Result) -> None:
     caption = (
         f"{METHODS[whole['method']]} fits by subgroup, with 95% intervals for the rapid share."
     )
-    with page.figure("subgroups", caption, columns=2) as (curves, shares):
+    with page.figure("subgroups", caption, columns=3) as (curves, shares, spare):
         for i, (_, row) in enumerate(groups.iterrows()):
             colour, line = COLOURS[i % len(COLOURS)], "-" if i < len(COLOURS) else "--"
             label = f"{i + 1}: {row['group'][:22]}"
@@ -84,9 +85,9 @@ def subgroups(page: Page, result: Result) -> None:
             shares.plot([i + 1, i + 1], 100 * limits, color=colour)
             shares.plot(i + 1, 100 * row["share_rapid"], "o", color=colour)
         curves.set(xlabel=rate_label(result), ylabel="Density")
-        curves.legend(loc="upper left", fontsize=8)
+        shared_legend(curves, [spare])
         shares.set(xlabel="Subgroup", ylabel="Rapid eyes, %", xlim=(0.5, len(groups) + 0.5))
-        shares.set(xticks=range(1, len(groups) + 1), ylim=(0, None))
+        shares.set(xticks=range(1, len(groups) + 1), ylim=(0, 1.05 * shares.get_ylim()[1]))
 
 
 def reference(page: Page, result: Result) -> None:
@@ -170,6 +171,6 @@ def size_curves(page: Page, result: Result) -> None:
                 curve = Secant(row[f"B_{end}"], row[f"C_{end}"], truth.t)
                 below.plot(rates, 100 * width * curve.pdf(rates), COLOURS[0], lw=thickness)
             above.set_title(f"{eyes:,} eyes")
-            below.set_title(f"Rapid share: {row['rapid_fold']:.1f}-fold")
+            below.set_title(f"Rapid share: {number(row['rapid_fold'], 2)}-fold")
         for axes in panels[::columns]:
             axes.set_ylabel("Eyes per bin, %")

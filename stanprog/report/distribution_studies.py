@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 
 from stanprog.report import distribution_figures as figures
-from stanprog.report.page import Page, interval
+from stanprog.report.page import Page, interval, number
 from stanprog.result import Result
 
 QUANTITIES = {
@@ -30,13 +30,19 @@ def factor(quantity: str) -> int:
 def estimates(rows: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
     """`labels` are the leading columns. Each quantity follows, with its limits."""
     columns = {
-        title: [
-            interval(*(factor(name) * row[name + end] for end in ("", "_lower", "_upper")))
-            for _, row in rows.iterrows()
-        ]
+        title: [_with_limits(row, name) for _, row in rows.iterrows()]
         for name, title in QUANTITIES.items()
     }
     return pd.DataFrame({name: list(values) for name, values in labels.items()} | columns)
+
+
+def _with_limits(row: pd.Series, name: str) -> str:
+    """A percentage too small to matter is "<0.001", and not 1e-40."""
+    values = [factor(name) * row[name + end] for end in ("", "_lower", "_upper")]
+    if factor(name) == 1 or not any(value < 0.001 for value in values):
+        return interval(*values)
+    shown, low, high = ("<0.001" if value < 0.001 else number(value, 2) for value in values)
+    return f"{shown} ({low} to {high})" if low else shown
 
 
 def appraisal_section(page: Page, result: Result) -> None:

@@ -4,13 +4,14 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from stanprog.report.page import COLOURS, GREY, Page, cloud, number
+from stanprog.report.parts import normal_quantiles
 from stanprog.result import Result
 
 BLUE, ORANGE = COLOURS[:2]
 POWER = "Box-Cox power λ"
+MOST_RESIDUALS = 10_000
 
 
 def trajectories(page: Page, result: Result) -> None:
@@ -45,9 +46,9 @@ def profile(page: Page, result: Result) -> None:
     caption = "AIC over the grid of powers. The orange point is the grid's best."
     with page.figure("lambda_profile", caption, columns=len(models), sharey=True) as panels:
         for axes, (column, title) in zip(panels, models.items(), strict=True):
-            _with_lowest(axes, grid["lambda"], grid[column])
+            _with_lowest(axes, grid["lambda"], grid[column] - grid[list(models)].min().min())
             axes.set(xlabel=POWER, title=title)
-        panels[0].set(ylabel="AIC")
+        panels[0].set(ylabel="AIC above the lowest")
 
 
 def _with_lowest(axes: Any, x: pd.Series, y: pd.Series) -> None:
@@ -76,14 +77,14 @@ def residuals(page: Page, result: Result) -> None:
     fits = {"λ = 1 (untransformed)": result.details["untransformed"]}
     fits[_at_power(result)] = result.fitted
     caption = "Residuals against the normal distribution (top) and against fitted values (bottom)."
+    step = len(result.fitted) // MOST_RESIDUALS + 1
+    caption += f" The bottom row draws one visit in {step}." * (step > 1)
     with page.figure("residuals", caption, rows=2, columns=2) as panels:
         for column, (title, fit) in enumerate(fits.items()):
-            ranked, top, bottom = np.sort(fit["residual"]), panels[column], panels[column + 2]
-            normal = ndtri((np.arange(len(ranked)) + 0.5) / len(ranked))
-            cloud(top, normal, ranked)
-            top.axline((0, 0), slope=ranked.std(), color=ORANGE, lw=1)
-            top.set(xlabel="Normal quantile", ylabel="Residual", title=title)
-            cloud(bottom, fit["fitted"], fit["residual"])
+            top, bottom = panels[column], panels[column + 2]
+            normal_quantiles(top, np.asarray(fit["residual"]))
+            top.set(ylabel="Residual", title=title)
+            cloud(bottom, fit["fitted"][::step], fit["residual"][::step])
             bottom.axhline(0, color=ORANGE, lw=1)
             bottom.set(xlabel="Fitted value", ylabel="Residual")
 

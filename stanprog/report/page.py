@@ -7,6 +7,7 @@ import contextlib
 import dataclasses
 import io
 import math
+import re
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -58,7 +59,11 @@ class Page:
         if len(table) > MAX_TABLE_ROWS:
             caption += f" The first {MAX_TABLE_ROWS} of {len(table):,} rows are shown."
         rows = [list(map(cell, row)) for row in table[:MAX_TABLE_ROWS].to_numpy(object)]
-        self.blocks.append({"kind": "table", "text": caption, "header": list(table), "rows": rows})
+        columns = [
+            {"name": name, "style": _column_style([row[i] for row in rows], first=i == 0)}
+            for i, name in enumerate(table)
+        ]
+        self.blocks.append({"kind": "table", "text": caption, "columns": columns, "rows": rows})
 
     @contextlib.contextmanager
     def figure(
@@ -87,6 +92,8 @@ class Page:
             for axes in grid.flat:
                 axes.locator_params(nbins=7 if columns == 1 else 4)
             yield list(grid.flat)
+            for axes in grid.flat:
+                _fit_labels(axes)
             svg = io.BytesIO()
             figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
         self.figures[f"figures/{name}.svg"] = svg.getvalue()
@@ -107,6 +114,24 @@ class Page:
         return {"report.html": render(self, self.summary), **self.figures}
 
 
+def _fit_labels(axes: Any) -> None:
+    """Cut the middle out of a label that a long column name would run into its neighbour's."""
+    width, height = axes.get_position(original=True).size * axes.figure.get_size_inches()
+    labels = ((axes.title, width), (axes.xaxis.label, width), (axes.yaxis.label, height))
+    for label, inches in labels:
+        text, room = label.get_text(), int((inches + 0.55) * 125 / label.get_fontsize())
+        if len(text) > room:
+            label.set_text(f"{text[: room - room // 3 - 1]}…{text[-(room // 3) :]}")
+
+
+def _column_style(cells: list[str], first: bool) -> str:
+    """Words are set left and may wrap; long ones may break. Numbers wrap only before a bracket."""
+    if any(re.search(r"\S{25}", text) for text in cells):
+        return "words long"
+    numbers = all(re.match(r"[-+<>∞\d]|$|not reached", text) and len(text) < 45 for text in cells)
+    return "" if numbers and not first else "words"
+
+
 def cell(value: Any) -> str:
     if isinstance(value, bool | np.bool_):
         return "yes" if value else "no"
@@ -123,13 +148,21 @@ def number(value: float, digits: int = 3) -> str:
         return "" if math.isnan(value) else f"{value}".replace("inf", "∞")
     if value and not 1e-4 <= abs(value) < 1e9:
         return f"{value:.{digits - 1}e}"
-    places = digits - 1 - math.floor(math.log10(abs(value))) if value else 0
+    rounded = abs(float(f"{value:.{digits - 1}e}"))  # 0.9996 is 1.00, not 1.000.
+    places = digits - 1 - math.floor(math.log10(rounded)) if value else 0
     return f"{value:,.{max(places, 0)}f}"
 
 
 def interval(estimate: float, lower: float, upper: float) -> str:
-    known = math.isfinite(lower) or math.isfinite(upper)
-    return number(estimate) + (f" ({number(lower)} to {number(upper)})" if known else "")
+    shown, low, high = told_apart(estimate, lower, upper)
+    return f"{shown} ({low} to {high})" if low or high else shown
+
+
+def told_apart(estimate: float, lower: float, upper: float) -> list[str]:
+    """With more figures where a large cohort's narrow limits would otherwise look the same."""
+    enough = (d for d in range(3, 7) if number(lower, d) != number(upper, d))
+    digits = next(enough, 3)
+    return [number(value, digits) for value in (estimate, lower, upper)]
 
 
 def share(count: int, total: int) -> str:

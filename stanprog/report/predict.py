@@ -4,9 +4,23 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.report.page import COLOURS, Page
-from stanprog.report.parts import cohort_sentence, outcome_label
+from stanprog.report.page import COLOURS, Page, interval, number
+from stanprog.report.parts import cohort_sentence, outcome_label, probabilities
 from stanprog.result import Result
+
+MOST_EYES = 40
+NAMING = {"patient": "Patient", "eye": "Eye"}
+EYE_COLUMNS = NAMING | {
+    "visits": "Visits",
+    "slope": "Rate",
+    "rate": "Box-Cox rate",
+    "p_progressing": "P(progressing)",
+    "category": "Category",
+    "ols_slope": "Least squares",
+    "disease_age": "Years since onset",
+    "onset_age": "Age of onset",
+}
+FORECAST_COLUMNS = NAMING | {"years": "Years", "predicted": "Forecast (95% interval)"}
 
 
 def build(result: Result) -> Page:
@@ -17,7 +31,7 @@ def build(result: Result) -> Page:
         f"Measurements (black), and forecasts of a measurement with 50% and 95% intervals, for "
         f"{len(eyes)} of {len(result.eyes):,} eyes."
     )
-    with page.figure("forecasts", caption, -(-len(eyes) // columns), columns, 2.6) as panels:
+    with page.figure("forecasts", caption, -(-len(eyes) // columns), columns, 2.1) as panels:
         for axes, eye in zip(panels, eyes, strict=False):
             _draw(axes, eye, result.forecast)
         for axes in panels[::columns]:
@@ -27,14 +41,41 @@ def build(result: Result) -> Page:
     page.heading("Eyes")
     cohort_sentence(page, result)
     page.exclusions(result.excluded)
-    minor = ["intercept", "slope_sd", "ols_p", "follow_up", "noise_sd", "progressing"]
-    page.table(
-        result.eyes.drop(columns=minor, errors="ignore"), "From eyes.csv. Rates are per year."
-    )
-    if len(result.forecast):
-        page.heading("Forecasts")
-        page.table(result.forecast.loc[:, :"upper"], "From forecast.csv.")
+    _tables(page, result, result.details["shown"][["patient", "eye"]].drop_duplicates())
     return page
+
+
+def _tables(page: Page, result: Result, drawn: pd.DataFrame) -> None:
+    """A small cohort is listed whole. Of a large one, only the eyes that were drawn."""
+    eyes, forecast, which = result.eyes, result.forecast, "From"
+    if len(eyes) > MOST_EYES:
+        eyes, forecast, which = drawn.merge(eyes), drawn.merge(forecast), "The eyes drawn, from"
+    until = result.summary["settings"].get("until")
+    titles = EYE_COLUMNS | ({} if until is None else {"years_until": f"Years to reach {until:g}"})
+    page.table(
+        _shown(probabilities(eyes), titles),
+        f"{which} eyes.csv, with 95% intervals. Rates are per year.",
+    )
+    if len(forecast):
+        page.heading("Forecasts")
+        table = _shown(forecast, FORECAST_COLUMNS)
+        table["50% interval"] = [
+            f"{number(low)} to {number(high)}"
+            for low, high in forecast[["lower_50", "upper_50"]].to_numpy()
+        ]
+        page.table(table, f"{which} forecast.csv. Years count from the eye's first visit.")
+
+
+def _shown(table: pd.DataFrame, titles: dict[str, str]) -> pd.DataFrame:
+    """The columns that `table` has, each estimate in one cell with its limits."""
+    columns: dict[str, Any] = {}
+    for name in (name for name in titles if name in table):
+        stem = {"predicted": "", "onset_age": "onset_"}.get(name, f"{name}_")
+        columns[titles[name]] = table[name].tolist()
+        if f"{stem}lower" in table:
+            limits = table[[name, f"{stem}lower", f"{stem}upper"]].to_numpy(float)
+            columns[titles[name]] = [interval(*row) for row in limits]
+    return pd.DataFrame(columns)
 
 
 def _draw(axes: Any, eye: pd.DataFrame, forecast: pd.DataFrame) -> None:

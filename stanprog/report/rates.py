@@ -36,7 +36,9 @@ def _population(page: Page, result: Result) -> None:
     page.text(
         f"The model has {NAMES[family]} effects, {nesting} and {settings['noise']} noise. "
         "Slopes are per year. Numeric covariates are centred at their means, and 'slope:x' is the "
-        "change in slope per unit of x. A Student scale is smaller than the SD that it implies."
+        "change in slope per unit of x."
+        + " A Student scale is smaller than the SD that it implies."
+        * (family == "student")
     )
     population_table(page, result.population)
 
@@ -46,7 +48,9 @@ def _methods(page: Page, result: Result) -> None:
     everyone = table[table["group"] == "all"].set_index("method")
     page.table(
         pd.DataFrame(_model_row(result, fit, everyone) for fit in result.comparison.itertuples()),
-        "The models, best first. Lower WAIC and AIC, and higher LOO, are better. WAIC is per visit "
+        "The models, best first. A lower AIC is better."
+        if result.draws is None
+        else "The models, best first. Lower WAIC and higher LOO are better. WAIC is per visit "
         "given the eye's effects; LOO leaves out a patient, and decides the order.",
     )
     labels = list(table.columns[table.columns.get_loc("max") + 1 :])
@@ -105,12 +109,14 @@ def _diagnostics(page: Page, result: Result) -> None:
             "Largest R-hat": f"{fit['population']['r_hat'].max():.3f}",
             "Acceptance": fit["checks"].get("acceptance"),
             "Pareto k": fit["checks"].get("pareto_k"),
-            "Divergences": str(fit["checks"].get("divergences", "")),
+            "Divergences": str(fit["checks"]["divergences"])
+            if "divergences" in fit["checks"]
+            else None,
         }
         for family, fit in result.details["families"].items()
     ]
     page.table(
-        pd.DataFrame(rows),
+        pd.DataFrame(rows).dropna(axis=1, how="all"),
         "A fit passes with an effective sample size (ESS) of "
         f"{result.summary['settings']['min_ess']}, R-hat up to 1.01, Pareto k up to 0.7 and "
         "no divergence.",

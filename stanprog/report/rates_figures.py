@@ -1,13 +1,9 @@
 """The figures of the `rates` report."""
 
-from typing import Any
-
 import numpy as np
-from scipy import special
 
-from stanprog.arrays import Floats
 from stanprog.report.page import COLOURS, GREY, Page, cloud, number
-from stanprog.report.parts import NAMES, outcome_label
+from stanprog.report.parts import NAMES, normal_quantiles, outcome_label, probabilities
 from stanprog.result import Result
 
 FASTEST = 6
@@ -33,19 +29,6 @@ def distribution(page: Page, result: Result) -> None:
         axes.axvline(result.summary["settings"]["threshold"], color=GREY, lw=0.8, ls=":")
         axes.set(xlabel=f"Slope, {outcome_label(result, True)}", ylabel="Eyes")
         axes.legend(loc="upper left")
-
-
-def normal_quantiles(axes: Any, values: Floats) -> None:
-    """Every point of the tails, and enough of the middle to draw it."""
-    ordered = np.sort(values[np.isfinite(values)])
-    count = len(ordered)
-    steps = special.ndtr(np.linspace(-5, 5, 400)) * count
-    shown = np.unique(np.minimum(steps.astype(int), count - 1))
-    expected = special.ndtri((shown + 0.5) / count)
-    axes.plot(expected, ordered[shown], "o", ms=2.5, mew=0)
-    first, middle, third = np.quantile(ordered, [0.25, 0.5, 0.75])
-    axes.plot(expected, middle + expected * (third - first) / 1.349, color=GREY, lw=0.8)
-    axes.set_xlabel("Normal quantile")
 
 
 def quantiles(page: Page, result: Result) -> None:
@@ -97,7 +80,8 @@ def fastest(page: Page, result: Result) -> None:
             axes.set_visible(False)
     names = {"patient": "Patient", "eye": "Eye", "visits": "Visits", "slope": "Slope"}
     names |= {"slope_lower": "2.5%", "slope_upper": "97.5%", "p_progressing": "P(progressing)"}
-    table = eyes[:12][[*names, "ols_slope"]].rename(columns=names | {"ols_slope": "Least squares"})
+    names |= {"ols_slope": "Least squares"}
+    table = probabilities(eyes[:12][list(names)]).rename(columns=names)
     page.table(table, f"Slopes in {outcome_label(result, True)}. eyes.csv has every eye.")
 
 

@@ -4,6 +4,7 @@ import numpy as np
 
 from stanprog.report.distribution_figures import rate_label
 from stanprog.report.page import Page
+from stanprog.report.parts import probabilities
 from stanprog.result import Result
 
 WORST = 25
@@ -31,7 +32,9 @@ def build(result: Result) -> Page:
         axes.plot(rank, eyes["slope"], "o", label="With the prior")
         axes.plot(rank, eyes["ols_slope"], "x", label="Least squares")
         axes.set(xlabel="Eye", xticks=rank, ylabel=rate_label(result))
-        axes.legend()
-    page.table(eyes[list(COLUMNS)].rename(columns=COLUMNS), "eyes.csv has every eye.")
+        axes.legend(loc="lower right", bbox_to_anchor=(1, 0.98), ncols=2)
+    page.table(
+        probabilities(eyes[list(COLUMNS)]).rename(columns=COLUMNS), "eyes.csv has every eye."
+    )
     page.exclusions(result.excluded)
     return page
