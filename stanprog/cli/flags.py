@@ -3,29 +3,45 @@
 import argparse
 import dataclasses
 import inspect
-from typing import Any, Literal, NoReturn, get_args, get_origin
+from typing import Any, Literal, get_args, get_origin
 
-from stanprog.errors import InputError
 from stanprog.options import REQUIRED, Options, flag, unwrap
 
+# Where the help lists the options that each shared class declares.
+SECTIONS = {
+    "CohortOptions": "cohort rules",
+    "FileOptions": "reading the file",
+    "SamplingOptions": "sampling and running",
+    "Options": "sampling and running",
+}
+# Lists of columns. Given twice, they add up.
+FORMULAS = {"covariates", "visit_covariates", "describe", "predictors", "fellow_predictors"}
 
-class Parser(argparse.ArgumentParser):
-    """Usage errors are one line, like every other bad input."""
 
-    def __init__(self, **settings: Any) -> None:
-        super().__init__(**settings, allow_abbrev=False)
-
-    def error(self, message: str) -> NoReturn:
-        raise InputError(f"{message}. See '{self.prog} --help'.")
-
-
-def add_flags(parser: argparse.ArgumentParser, options: type[Options]) -> None:
-    """Values stay text: the options check and convert them. A command's own flags come first."""
+def add_flags(parser: argparse.ArgumentParser, options: type[Options]) -> list[str]:
+    """Values stay text: the options check and convert them. Returns the required flags' usage."""
     fields = {field.name: field for field in dataclasses.fields(options)}
+    titles = ["required", "analysis", *dict.fromkeys(SECTIONS.values())]
+    sections = {title: parser.add_argument_group(title) for title in titles}
+    required = []
     for owner in options.__mro__:
         for name in inspect.get_annotations(owner):
-            if name in fields:
-                parser.add_argument(flag(name), dest=name, **_settings(fields.pop(name)))
+            if field := fields.pop(name, None):
+                settings, title = _settings(field), SECTIONS.get(owner.__name__, "analysis")
+                if field.default is REQUIRED:
+                    required.append(f"{flag(name)} {settings['metavar']}")
+                    title = "required"
+                sections[title].add_argument(flag(name), dest=name, **settings)
+    return required
+
+
+class _Once(argparse.Action):
+    """For a rule whose second use would otherwise cancel the first in silence."""
+
+    def __call__(self, parser: Any, namespace: Any, value: Any, option: Any = None) -> None:
+        if getattr(namespace, self.dest) is not None:
+            parser.error(f"{option} can be given only once. For two conditions, add a column")
+        setattr(namespace, self.dest, value)
 
 
 def _settings(field: dataclasses.Field[Any]) -> dict[str, Any]:
@@ -34,15 +50,19 @@ def _settings(field: dataclasses.Field[Any]) -> dict[str, Any]:
     default: Any = field.default
     if default not in (REQUIRED, None, "", ()):
         shown = " ".join(map(str, default)) if several else default
-        text += f" [default: {shown}]"
+        text += f" [default: {('no', 'yes')[default] if kind is bool else shown}]"
     settings: dict[str, Any] = {"help": text.replace("%", "%%")}
     if kind is bool:
         return settings | {"action": argparse.BooleanOptionalAction}
     if get_origin(kind) is Literal:
         settings["metavar"] = "|".join(get_args(kind))
+    elif field.name.endswith("_file") or text.startswith("Column "):
+        settings["metavar"] = "FILE" if field.name.endswith("_file") else "COLUMN"
     else:
         settings["metavar"] = {int: "N", float: "X", str: "TEXT"}[kind]
-    if several:
+    if field.name == "subgroup":
+        settings["action"] = _Once
+    if several or field.name in FORMULAS:
         settings |= (
             {"action": "extend", "nargs": "+"} if kind in (int, float) else {"action": "append"}
         )

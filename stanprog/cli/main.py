@@ -13,12 +13,17 @@ from pathlib import Path
 from typing import Any
 
 from stanprog import __version__
-from stanprog.cli.flags import Parser, add_flags
+from stanprog.cli.flags import add_flags
+from stanprog.cli.parser import Parser
 from stanprog.cli.tools import TOOLS
 from stanprog.commands import COMMANDS, resolve
-from stanprog.errors import InputError, StanprogError
+from stanprog.errors import InputError, StanprogError, suggestion
 
-INPUT_HELP = {"data": "File of visits.", "model": "A model.json, or the folder that holds it."}
+INPUTS = {
+    "data": ("FILE", "A row per test of one eye: CSV, Excel, Parquet, SPSS, Stata or SAS."),
+    "model": ("MODEL", "A model.json, or the folder that holds it."),
+}
+FIRST_STEPS = "Start with 'stanprog demo'. 'stanprog COMMAND --help' lists a command's options."
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -53,7 +58,14 @@ def _set_up_process() -> None:
 
 def _parser(chosen: list[str]) -> argparse.ArgumentParser:
     """Only the chosen command's options are loaded."""
-    parser = Parser(prog="stanprog", description="Measure how eye disease progresses.")
+    known = [*COMMANDS, *TOOLS]
+    for word in chosen:
+        if word not in known and not word.startswith("-"):
+            hint = suggestion(word, known)
+            raise InputError(f"There is no command '{word}'.{hint} See 'stanprog --help'.")
+    parser = Parser(
+        prog="stanprog", description="Measure how eye disease progresses.", epilog=FIRST_STEPS
+    )
     parser.add_argument("--version", action="version", version=f"stanprog {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
@@ -70,17 +82,22 @@ def _parser(chosen: list[str]) -> argparse.ArgumentParser:
 def _declare_analysis(parser: argparse.ArgumentParser, name: str) -> None:
     command = COMMANDS[name]
     for argument in command.inputs:
-        parser.add_argument(argument, help=INPUT_HELP[argument])
+        parser.add_argument(argument, metavar=INPUTS[argument][0], help=INPUTS[argument][1])
     parser.add_argument(
-        "--out", default=f"stanprog-{name}", help="Folder for the results (default: %(default)s)."
+        "--out",
+        metavar="DIR",
+        default=f"stanprog-{name}",
+        help="Folder for the results (default: %(default)s).",
     )
     parser.add_argument(
         "--report",
         action=argparse.BooleanOptionalAction,
         default=command.report_by_default,
-        help="Write report.html.",
+        help=f"Write report.html. [default: {'yes' if command.report_by_default else 'no'}]",
     )
-    add_flags(parser, resolve(command.options))
+    required = add_flags(parser, resolve(command.options))
+    inputs = [INPUTS[argument][0] for argument in command.inputs]
+    parser.usage = " ".join(["%(prog)s", *inputs, *required, "[options]"])
     parser.set_defaults(run=partial(_analyse, name))
 
 

@@ -12,9 +12,14 @@ from stanprog.commands import SIMULATORS, resolve
 from stanprog.errors import InputError
 from stanprog.options import DEFAULT_SEED
 
+KINDS = (
+    "rnfl and field suit 'rates'; sech, 'distribution'; atrophy, 'growth'; paired, 'structure'; "
+    "conversion, 'risk'."
+)
+
 
 def _declare_simulate(parser: ArgumentParser) -> None:
-    parser.add_argument("kind", choices=list(SIMULATORS))
+    parser.add_argument("kind", choices=list(SIMULATORS), help=KINDS)
     parser.add_argument("--eyes", type=int, default=500, help="Eyes (default: %(default)s).")
     parser.add_argument("--seed", type=int, default=DEFAULT_SEED, help="Seed of the cohort.")
     parser.add_argument("--out", help="CSV file to write (default: KIND_simulated.csv).")
@@ -22,6 +27,10 @@ def _declare_simulate(parser: ArgumentParser) -> None:
 
 def _simulate(arguments: dict[str, Any]) -> int:
     path = Path(arguments.pop("out") or f"{arguments['kind']}_simulated.csv")
+    if path.suffix.lower() not in ("", ".csv", ".txt"):
+        raise InputError(
+            f"A simulated cohort is written as CSV. End --out with .csv, not {path.suffix}."
+        )
     if path.exists() and not _is_simulated(path):
         raise InputError(f"'{path}' exists and is not a simulated cohort. Choose another --out.")
     cohort = stanprog.simulate(**arguments)
@@ -74,7 +83,9 @@ def _cache(arguments: dict[str, Any]) -> int:
 
 def _declare_study(source: str, out: str, options: str, parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar=source)
-    parser.add_argument("--out", default=out, help="Folder to write (default: %(default)s).")
+    parser.add_argument(
+        "--out", metavar="DIR", default=out, help="Folder to write (default: %(default)s)."
+    )
     add_flags(parser, resolve(f"study.options:{options}"))
 
 

@@ -16,6 +16,10 @@ from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import Visits
 
 MAX_COLUMNS = 60
+_HOW_TO_WRITE = (
+    "Covariates are column names joined by +, or C(name), or mean(name). For an interaction or a "
+    "transformation, add a column."
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,13 +73,26 @@ def parse_terms(formula: str | None, sheet: Sheet) -> list[Term]:
     A name that contains a plus sign goes in backticks.
     """
     terms = []
-    for part in filter(None, map(str.strip, re.findall(r"(?:`[^`]*`|[^+])+", formula or ""))):
+    for part in _parts(formula or "", sheet):
         call = None if sheet.has(part) else re.fullmatch(r"(C|factor|mean)\((.+)\)", part)
         name = (call[2] if call else part).strip().strip("`")
-        sheet.column(name, "Covariates are column names joined by +, or C(name), or mean(name).")
+        sheet.column(name, _HOW_TO_WRITE)
         mean = call is not None and call[1] == "mean"
         terms.append(Term(name, mean=mean, categorical=call is not None and not mean))
     return terms
+
+
+def _parts(formula: str, sheet: Sheet) -> list[str]:
+    """Commas separate too, where they are not part of a column's name."""
+    parts: list[str] = []
+    for part in filter(None, map(str.strip, re.findall(r"(?:`[^`]*`|[^+])+", formula))):
+        listed = [name.strip() for name in part.split(",")]
+        parts += (
+            listed
+            if not sheet.has(part) and all(listed) and all(map(sheet.has, listed))
+            else [part]
+        )
+    return parts
 
 
 def per_visit(visits: Visits, term: Term) -> pd.Series:

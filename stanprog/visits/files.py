@@ -15,7 +15,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.commands import resolve
-from stanprog.errors import InputError
+from stanprog.errors import InputError, suggestion
 from stanprog.visits.header import MAX_ROWS
 from stanprog.visits.header import normal as normal
 
@@ -81,7 +81,10 @@ def _checked(grid: pd.DataFrame) -> pd.DataFrame:
 @contextlib.contextmanager
 def _reading(path: Path) -> Iterator[None]:
     if not path.exists() or path.is_dir():
-        raise InputError(f"There is no file '{path}'. Check the path.")
+        beside = [str(other) for other in path.parent.glob("*.*") if other.is_file()]
+        raise InputError(
+            f"There is no file '{path}'.{suggestion(str(path), beside)} Check the path."
+        )
     try:
         _check_size(path)
         yield

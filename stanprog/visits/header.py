@@ -23,8 +23,13 @@ def normal(name: object) -> str:
 
 def no_such_column(name: str, columns: Iterable[object], remedy: str) -> InputError:
     known = [" ".join(str(column).split()) for column in columns if str(column).strip()]
+    hint = (
+        suggestion(name, known)
+        or suggestion(name.lower(), known)
+        or suggestion(name.upper(), known)
+    )
     return InputError(
-        f"There is no column '{name}'.{suggestion(name, known)} "
+        f"There is no column '{name}'.{hint} "
         f"The columns are {listing((c[:40] for c in known), 20)}. {remedy}"
     )
 

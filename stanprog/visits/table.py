@@ -196,6 +196,8 @@ def read_visits(
 def visits_in(sheet: Sheet, measures: Sequence[str] = (), *, keep_empty: bool = False) -> Visits:
     """`read_visits` for a sheet that is already open."""
     options = sheet.options
+    if (outcome := getattr(options, "outcome", None)) in measures:
+        sheet.column(str(outcome), "Name the measurement's column with --outcome.")
     empty = {name: np.isnan(sheet.numbers(name)) for name in measures}
     sheet.column(options.time, "Name the column of visit times with --time.")
     patient = sheet.text(options.patient, [""])

@@ -67,6 +67,12 @@ def test_the_demo_writes_the_promised_files_and_says_it_is_simulated(cli, tmp_pa
         (["rates", "absent.csv", "--colour"], "unrecognized"),
         (["simulate", "rnfl", "--eyes", "0"], "--eyes must be"),
         ([], "required"),
+        (["rate"], "Did you mean 'rates'"),
+        (["rates", "absent.csv", "--min_visits", "3"], "Did you mean '--min-visits'"),
+        (["rates", "absent.csv", "--patient", "Patient", "ID"], "quotes"),
+        (["rates", "absent.csv", "--outcome", "y", "--valid-range", "-4,-9"], "a low and a higher"),
+        (["rates", "absent.csv", "--subgroup", "a=1", "--subgroup", "b=2"], "only once"),
+        (["simulate", "rnfl", "--out", "cohort.xlsx"], "written as CSV"),
     ],
 )
 def test_bad_usage_is_one_line_and_status_2(cli, words, message, tmp_path, monkeypatch):
@@ -74,6 +80,23 @@ def test_bad_usage_is_one_line_and_status_2(cli, words, message, tmp_path, monke
     status, out, err = cli(*words)
     assert (status, out, err.count("\n")) == (2, "", 1) and message in err
     assert not list(tmp_path.iterdir())
+
+
+def test_help_opens_with_what_is_required(cli, capsys):
+    with pytest.raises(SystemExit):
+        cli("rates", "--help")
+    assert capsys.readouterr().out.startswith(
+        "usage: stanprog rates FILE --outcome COLUMN [options]"
+    )
+
+
+@pytest.mark.parametrize("words", [["age", "--covariates", "sex"], ["age, sex"]])
+def test_covariates_given_apart_all_count(cli, tmp_path, words):
+    stanprog.simulate("rnfl", 60).to_csv(tmp_path / "visits.csv")
+    quick = [f"--{name}={value}" for name, value in (QUICK | {"method": "ml"}).items()]
+    out = ["--out", tmp_path / "out", "--no-report"]
+    assert cli("rates", tmp_path / "visits.csv", *quick, *out, "--covariates", *words)[0] == 0
+    assert {"age", "sex[M]"} <= set(stanprog.load(tmp_path / "out").population["parameter"])
 
 
 def test_simulate_never_overwrites_real_data(cli, tmp_path):
