@@ -27,8 +27,8 @@ SETTLED, BOOTSTRAP_SETTLED = 0.01, 0.05
 MAX_ITERATIONS = 50
 # Among walls: the most rounds of the search, and the climbs in each.
 SEARCHES, RIVALS = 5, 4
-# Samples of this many patients have nearly the cohort's curvature, so Newton's steps serve.
-NEWTON_PATIENTS, NEWTON_STEPS = 300, 10
+# From this many patients, refits have nearly the peak's curvature, so Newton's steps serve.
+NEWTON_PATIENTS, NEWTON_STEPS = 300, 25
 # The most visits whose gradients Stan holds at once, which take about 0.5 kB each.
 VISITS_AT_ONCE = 300_000
 
@@ -133,8 +133,9 @@ def refit(
         root[LAMBDA] = 0
     starts = _off_saddles(starts, root)
     iterated, converged = peak.step_root is not None, np.zeros(len(starts), bool)
-    if weights is not None and program.patients >= NEWTON_PATIENTS:
-        points, converged = _newton(program, starts, root, weights, iterated)
+    if program.patients >= NEWTON_PATIENTS:
+        near = _along_ridge(peak, starts) if hold_power else starts
+        points, converged = _newton(program, near, root, weights, iterated)
         starts[converged] = points[converged]
     left, climb = np.flatnonzero(~converged), _iterate if iterated else _maximise
     size = max(VISITS_AT_ONCE // (len(program.cohort.outcome) * (1 + program.random_slope)), 1)
@@ -142,6 +143,14 @@ def refit(
         own = left[at : at + size]
         starts[own], converged[own] = climb(program, starts[own], root, _rows(weights, own))
     return starts, converged
+
+
+def _along_ridge(peak: Peak, starts: Floats) -> Floats:
+    """Where the normal approximation expects the other parameters, given each start's λ."""
+    covariance = peak.root @ peak.root[LAMBDA]
+    slope = covariance / (covariance[LAMBDA] or 1)
+    slope[LAMBDA] = 0
+    return starts + np.outer(starts[:, LAMBDA] - peak.point[LAMBDA], slope)
 
 
 def _off_saddles(points: Floats, root: Floats) -> Floats:
@@ -169,28 +178,41 @@ def _arrived(target: Target) -> Flags:
     return (slope.reshape(target.data["fits"], -1) ** 2).sum(axis=1) / 2 < SHORTFALL
 
 
+@np.errstate(all="ignore")
 def _newton(
-    program: Program, starts: Floats, root: Floats, weights: Floats, iterated: bool
+    program: Program, starts: Floats, root: Floats, weights: Floats | None, iterated: bool
 ) -> tuple[Floats, Flags]:
-    """In a basis that whitens the likelihood, a Newton step is the gradient itself.
+    """Quasi-Newton steps for each fit, from the peak's curvature, which `root` whitens.
 
-    A fit is given up when its steps stop shrinking. The iteration's working covariate follows
-    each step, so a gradient of zero marks its fixed point.
+    A fit is given up when its gradient grows tenfold. The iteration's working covariate
+    follows each step, so a gradient of zero marks its fixed point.
     """
     points, working = _to_step(starts) if iterated else (starts.copy(), None)
-    shortfall, moving = np.full(len(starts), np.inf), np.arange(len(starts))
+    count, size = len(starts), root.shape[1]
+    inverse, (step, slope) = np.tile(np.eye(size), (count, 1, 1)), np.zeros((2, count, size))
+    limit, moving = None, np.arange(count)
     for _ in range(NEWTON_STEPS):
-        posed = partial(program.target, weights=weights[moving], working=_rows(working, moving))
-        target = posed(points[moving], root, singly=True)
-        each = np.column_stack([np.zeros((len(moving), root.shape[1])), 1 + np.arange(len(moving))])
-        slope = cmdstan.gradients(target, False, each)[:, 1:-1]
-        points[moving] += slope @ root.T
+        posed = partial(program.target, weights=_rows(weights, moving), singly=True)
+        target = posed(points[moving], root, working=_rows(working, moving))
+        each = np.column_stack([np.zeros((len(moving), size)), 1 + np.arange(len(moving))])
+        found = cmdstan.gradients(target, False, each)[:, 1:-1]
+        inverse[moving] = _bfgs(inverse[moving], step[moving], slope[moving] - found)
+        slope[moving], step[moving] = found, np.einsum("fij,fj->fi", inverse[moving], found)
+        points[moving] += step[moving] @ root.T
         working = None if working is None else _rework(points, working)
-        before, shortfall[moving] = shortfall[moving], (slope**2).sum(axis=1) / 2
-        moving = moving[(shortfall[moving] >= SHORTFALL) & (shortfall[moving] < before)]
-        if not len(moving):
+        shortfall = np.maximum(slope**2, step**2).sum(axis=1) / 2
+        limit = 100 * shortfall if limit is None else limit
+        if not len(moving := np.flatnonzero((shortfall >= SHORTFALL) & (shortfall < limit))):
             break
     return _from_step(points) if iterated else points, shortfall < SHORTFALL
+
+
+def _bfgs(inverse: Floats, step: Floats, fall: Floats) -> Floats:
+    """Each fit's inverse curvature, updated by the `fall` in its gradient over a `step`."""
+    bend = (step * fall).sum(axis=1)
+    scaled = step[:, :, None] / np.where(bend > 0, bend, np.inf)[:, None, None]
+    left = np.eye(step.shape[1]) - scaled * fall[:, None]
+    return left @ inverse @ left.swapaxes(1, 2) + scaled * step[:, None]
 
 
 def _maximise(

@@ -30,6 +30,18 @@ CODE = ["growth/*.py", "rates/cohort.py", "engine/*.py"]
 
 
 @dataclasses.dataclass(frozen=True)
+class _CohortTarget(Target):
+    """Writing a cohort as JSON costs more than most runs of Stan, so its targets share the text."""
+
+    cohort: Target
+
+    @functools.cached_property
+    def data_json(self) -> str:
+        own = {name: value for name, value in self.data.items() if name not in self.cohort.data}
+        return f"{self.cohort.data_json[:-1]}, {Target(self.program, own, ()).data_json[1:]}"
+
+
+@dataclasses.dataclass(frozen=True)
 class Program:
     """The cohort's outcome is the area. `power` fixes λ."""
 
@@ -132,7 +144,11 @@ class Program:
             "working": [] if working is None else working,
         }
         number = Parameter("number", np.zeros(int(singly)))
-        return Target(STAN / "growth.stan", self.data | layout, (moves, number))
+        return _CohortTarget(self._bare.program, self.data | layout, (moves, number), self._bare)
+
+    @functools.cached_property
+    def _bare(self) -> Target:
+        return Target(STAN / "growth.stan", self.data, ())
 
     def reduced_at(self, power: float) -> Reduced:
         scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)

@@ -101,17 +101,20 @@ def test_a_patient_drawn_twice_counts_as_two_patients(atrophy, risks, iterated):
         assert found[name] == pytest.approx(wanted[name], abs=3e-4)  # 0.03 standard errors
 
 
+@pytest.mark.parametrize("grid", [False, True])
 @pytest.mark.parametrize("iterated", [False, True])
-def test_newtons_steps_find_the_bootstrap_fits_that_lbfgs_does(monkeypatch, risks, iterated):
+def test_newtons_steps_find_the_refits_that_lbfgs_does(monkeypatch, risks, iterated, grid):
     program = read_study(simulate_atrophy(600, 4), GrowthOptions(covariates=risks)).programs[0]
     peak, count = maximum.find_peak(program, iterated)[0], program.patients
-    weights = np.random.default_rng(3).multinomial(count, np.full(count, 1 / count), 5)
-    starts = np.tile(peak.point, (len(weights), 1))
+    starts = np.tile(peak.point, (4, 1))
+    asked = {"weights": np.random.default_rng(3).multinomial(count, np.full(count, 1 / count), 4)}
+    if grid:
+        starts[:, LAMBDA], asked = [0.1, 0.3, 0.5, 0.8], {"hold_power": True}
     with monkeypatch.context() as patch:
         patch.delattr(maximum, "_advance")
-        stepped, converged = maximum.refit(program, peak, starts, weights)
+        stepped, converged = maximum.refit(program, peak, starts, **asked)
     monkeypatch.setattr(maximum, "NEWTON_PATIENTS", np.inf)
-    climbed, _ = maximum.refit(program, peak, starts, weights)
+    climbed, _ = maximum.refit(program, peak, starts, **asked)
     # Either may stop 0.002 short of the maximum, which is 0.06 standard errors.
     assert converged.all()
     assert (np.abs(stepped - climbed) <= 0.1 * np.linalg.norm(peak.root, axis=1)).all()
