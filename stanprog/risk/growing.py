@@ -1,15 +1,19 @@
-"""Growing a tree with scikit-learn, on pairs merged wherever their predictors agree."""
+"""Growing trees from counts by code, on pairs merged wherever their predictors agree."""
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stanprog.arrays import Flags, Floats, Ints
-from stanprog.risk.tree import CODES, MISSING, Tree, large_enough
+from stanprog.risk.tree import CODES, MISSING, Tree, arms_suffice
+
+_NO_CODES = np.zeros(CODES, bool)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -42,6 +46,10 @@ class Sample:
         cells[cell] = codes
         return cls(cells, categorical, cell, event, patient)
 
+    @functools.cached_property
+    def columns(self) -> Ints:
+        return np.ascontiguousarray(self.cells.T)
+
     def totals(self, weight: Floats) -> Floats:
         """(2, cells): pairs and events, with each pair counted `weight` times."""
         counted = (weight, weight * self.event)
@@ -51,50 +59,118 @@ class Sample:
         return tree.route(self.cells)[self.cell]
 
 
+class _Split(NamedTuple):
+    """Ranks up to `cut` take the first arm, whose pairs and events are `first`."""
+
+    predictor: int
+    cut: int
+    missing_first: bool
+    first: tuple[float, float]
+
+
 def grow(sample: Sample, totals: Floats, growth: Growth) -> list[Tree]:
-    """A truncated tree for each leaf size, from the pairs that `totals` counts.
+    """A truncated tree for each leaf size, from the pairs that `totals` counts."""
+    grower = _Grower(sample, totals, growth)
+    nodes: dict[int, list[list]] = {least: [] for least in growth.min_leaf}
+    grower.branch(nodes, grower.whole.sum(axis=2)[:, 0], 0, grower.present, grower.whole)
+    trees = [Tree(*map(np.array, zip(*nodes[least], strict=True))) for least in growth.min_leaf]
+    return [tree.keeping(tree.is_split) for tree in trees]
 
-    For a 0/1 outcome, Gini impurity is twice the variance. So a regression tree on the cells'
-    risks, weighted by their pairs, makes the splits of a classification tree on the pairs.
+
+class _Grower:
+    """A node is its `cells` and their `counts`: (2, predictors, codes), of pairs and of events.
+
+    Trees of different leaf sizes share their nodes for as long as they choose the same splits.
     """
-    from sklearn.tree import DecisionTreeRegressor
 
-    present = np.flatnonzero(totals[0])
-    cells, (pairs, events) = sample.cells[present], totals[:, present]
-    scale = _scales(cells, sample.categorical, pairs, events)
-    features = np.array([row[codes] for row, codes in zip(scale, cells.T, strict=True)]).T
-    # Checking the input takes a third of a small fit, but is also what finds missing values.
-    incomplete, trees = bool(np.isnan(features).any()), []
-    for least in growth.min_leaf:
-        grower = DecisionTreeRegressor(
-            max_depth=growth.max_depth,
-            min_weight_fraction_leaf=min((least - 0.5) / pairs.sum(), 0.5),
-            random_state=0,
-        )
-        grown = grower.fit(
-            features, events / pairs, sample_weight=pairs, check_input=incomplete
-        ).tree_
-        is_leaf, predictor = grown.children_left < 0, np.maximum(grown.feature, 0)
-        children = np.column_stack([grown.children_left, grown.children_right])
-        children[is_leaf] = np.flatnonzero(is_leaf)[:, None]
-        second = np.where(
-            np.isnan(scale[predictor]),
-            grown.missing_go_to_left[:, None] == 0,
-            scale[predictor] > grown.threshold[:, None],
-        )
-        sizes = grown.weighted_n_node_samples.copy()
-        tree = Tree(predictor, children, second, sizes, np.round(sizes * grown.value[:, 0, 0]))
-        trees.append(tree.keeping(large_enough(tree, growth.truncation, growth.min_count)))
-    return trees
+    def __init__(self, sample: Sample, totals: Floats, growth: Growth) -> None:
+        self.columns, self.totals, self.growth = sample.columns, totals, growth
+        self.present, self.eventful = np.flatnonzero(totals[0] > 0), totals[1] > 0
+        self.whole = self.count(self.present)
+        self.rank = _ranks(self.whole, sample.categorical)
+        self.categories = np.flatnonzero(sample.categorical)[:, None]
+        self.ranked = np.argsort(self.rank[sample.categorical], kind="stable")
+
+    def count(self, cells: Ints) -> Floats:
+        counts = np.empty((2, len(self.columns), CODES))
+        for kind, own in enumerate((cells, cells.compress(self.eventful.take(cells)))):
+            weight = self.totals[kind].take(own)
+            counts[kind] = [np.bincount(c, weight, CODES) for c in self.columns.take(own, axis=1)]
+        return counts
+
+    def branch(
+        self, nodes: dict[int, list[list]], total: Floats, depth: int, cells: Ints, counts: Floats
+    ) -> None:
+        """Add this node and all below it to each leaf size's `nodes`, as the fields of `Tree`."""
+        for lines in nodes.values():
+            lines.append([0, [len(lines)] * 2, _NO_CODES, *total])
+        if depth == self.growth.max_depth or not 0 < total[1] < total[0]:
+            return
+        ranked = counts.copy()
+        ranked[:, self.categories[:, 0]] = counts[:, self.categories, self.ranked]
+        best = _best_splits(ranked, total, list(nodes))
+        for split in dict.fromkeys(best.values()):
+            arms = np.array([split.first, total - split.first])
+            if not arms_suffice(
+                arms[:, 0], arms[:, 1], self.growth.truncation, self.growth.min_count
+            ):
+                continue
+            second = self.rank[split.predictor] > split.cut
+            second[self.rank[split.predictor] == MISSING] = not split.missing_first
+            alike = {least: nodes[least] for least, own in best.items() if own == split}
+            parents = [lines[-1] for lines in alike.values()]
+            parts = [(cells, counts)] * 2  # Unused at the last level, so not worked out.
+            if depth + 1 < self.growth.max_depth:
+                parts = self.parted(
+                    cells, counts, second.take(self.columns[split.predictor].take(cells))
+                )
+            for arm, part in enumerate(parts):
+                for parent, lines in zip(parents, alike.values(), strict=True):
+                    parent[0], parent[1][arm], parent[2] = split.predictor, len(lines), second
+                self.branch(alike, arms[arm], depth + 1, *part)
+
+    def parted(self, cells: Ints, counts: Floats, second: Flags) -> list[tuple[Ints, Floats]]:
+        """Only the smaller arm is counted. The other has the rest."""
+        one, other = cells.compress(~second), cells.compress(second)
+        first = self.count(one) if len(one) < len(other) else counts - self.count(other)
+        return [(one, first), (other, counts - first)]
 
 
-def _scales(cells: Ints, categorical: Flags, pairs: Floats, events: Floats) -> Floats:
-    """(predictors, codes): what scikit-learn sees. Categories rank by their risk in these pairs."""
-    scale = np.tile(np.arange(CODES, dtype=np.float32), (len(categorical), 1))
+def _ranks(counts: Floats, categorical: Flags) -> Ints:
+    """(predictors, codes). Categories rank by their risk, and those never seen count as missing."""
+    rank = np.tile(np.arange(CODES), (len(categorical), 1))
     for column in np.flatnonzero(categorical):
-        sizes, hits = (np.bincount(cells[:, column], w, CODES) for w in (pairs, events))
-        seen = np.flatnonzero(sizes[:MISSING])
-        scale[column] = np.nan
-        scale[column, seen[np.argsort(hits[seen] / sizes[seen], kind="stable")]] = range(len(seen))
-    scale[:, MISSING] = np.nan
-    return scale
+        pairs, events = counts[:, column, :MISSING]
+        seen = np.flatnonzero(pairs)
+        rank[column] = MISSING
+        rank[column, seen[np.argsort(events[seen] / pairs[seen], kind="stable")]] = range(len(seen))
+    return rank
+
+
+def _best_splits(counts: Floats, total: Floats, sizes: Sequence[int]) -> dict[int, _Split]:
+    """For each least leaf size that allows one, the split that most lowers Gini impurity.
+
+    Missing values may join either arm, or form one. Where there are none they join the larger.
+    A cut lies midway between the ranks that are present, and a tie goes to the first predictor.
+    """
+    known, lacking = counts[:, :, :MISSING], counts[:, :, MISSING]
+    predictor, rank = np.nonzero(known[0])
+    below = known[:, predictor, rank].cumsum(axis=1)
+    below -= (total[:, None] * np.arange(len(known[0])) - lacking.cumsum(axis=1) + lacking).take(
+        predictor, axis=1
+    )
+    joined = np.flatnonzero(lacking[0].take(predictor))
+    pairs, events = np.hstack([below, below[:, joined] + lacking[:, predictor[joined]]])
+    others = total[0] - pairs
+    gain = (events * total[0] - pairs * total[1]) ** 2 / np.maximum(pairs * others, 1)
+    smaller, best = np.minimum(pairs, others), {}
+    for least in sizes:
+        if not (allowed := smaller >= least).any():
+            continue
+        at = int(np.where(allowed, gain, -1).argmax())
+        own = at if at < len(rank) else joined[at - len(rank)]
+        column, last = predictor[own], own + 1 == len(rank) or predictor[own + 1] != predictor[own]
+        cut = MISSING - 1 if last else (rank[own] + rank[own + 1]) // 2
+        missing_first = at >= len(rank) if lacking[0, column] else pairs[at] >= others[at]
+        best[least] = _Split(column, cut, missing_first, (pairs[at], events[at]))
+    return best

@@ -86,19 +86,15 @@ class Tree:
         return Tree(*(part[order] for part in parts))
 
 
-def large_enough(tree: Tree, rule: str, least: int) -> Flags:
-    """The splits that truncation spares.
+def arms_suffice(pairs: Floats, events: Floats, rule: str, least: int) -> bool:
+    """Whether truncation spares a split with these two arms.
 
     `corrected` asks for `least` events in the higher-risk arm and as many non-events in the
     lower-risk one. `paper` asks for them the other way round.
     """
-    if rule == "none":
-        return tree.is_split
-    risk = tree.risk[tree.children]
-    low, high = np.where(risk[:, :1] <= risk[:, 1:], tree.children, tree.children[:, ::-1]).T
-    with_events, without = (high, low) if rule == "corrected" else (low, high)
-    others = tree.pairs - tree.events
-    return tree.is_split & (tree.events[with_events] >= least) & (others[without] >= least)
+    high = int(events[0] / pairs[0] <= events[1] / pairs[1])
+    with_events = high if rule == "corrected" else 1 - high
+    return rule == "none" or min(events[with_events], (pairs - events)[1 - with_events]) >= least
 
 
 def worth_keeping(tree: Tree, complexity: Floats) -> Flags:

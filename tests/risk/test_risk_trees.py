@@ -11,7 +11,7 @@ from stanprog.risk.growing import Growth, Sample, grow
 from stanprog.risk.resampling import resample
 from stanprog.risk.roc import Scored, index_of_union, operating_point
 from stanprog.risk.stability import counterparts
-from stanprog.risk.tree import CODES, MISSING, Tree, large_enough, pruned
+from stanprog.risk.tree import MISSING, arms_suffice, pruned
 from stanprog.risk.trial import per_arm
 from stanprog.risk.tuning import COMPLEXITY, assign_folds, tune
 from stanprog.risk.yardstick import in_steps
@@ -43,6 +43,17 @@ def test_merged_pairs_give_the_pruned_classification_tree_of_the_pairs(seed, com
     np.testing.assert_allclose(predictions(pruned(tree, complexity), codes), expected, atol=1e-12)
 
 
+def test_trees_that_share_nodes_are_those_grown_alone():
+    codes, sample = random_sample(2)
+    totals = sample.totals(np.random.default_rng(0).poisson(1, len(codes)))
+    growth = dataclasses.replace(UNCUT, max_depth=5, min_leaf=[800, 200, 40, 5])
+    for least, tree in zip(growth.min_leaf, grow(sample, totals, growth), strict=True):
+        (alone,) = grow(sample, totals, dataclasses.replace(growth, min_leaf=[least]))
+        assert (predictions(tree, codes) == predictions(alone, codes)).all()
+        assert (tree.pairs[tree.leaves] == np.bincount(tree.route(sample.cells), totals[0])).all()
+        assert tree.pairs.min() >= least
+
+
 def test_one_split_gathers_the_risky_categories_whatever_their_order():
     rng = np.random.default_rng(0)
     codes = rng.integers(6, size=(900, 1)).astype(np.uint8)
@@ -64,10 +75,8 @@ def test_one_split_gathers_the_risky_categories_whatever_their_order():
 )
 def test_truncation_spares_the_leaves_of_the_papers_tables_only_when_corrected(low, high, spared):
     for arms in ([low, high], [high, low]):
-        pairs, events = np.array([np.add(low, high), *arms], float).T
-        children = np.array([[1, 2], [1, 1], [2, 2]])
-        stump = Tree(np.zeros(3, int), children, np.zeros((3, CODES), bool), pairs, events)
-        assert {r for r in ("corrected", "paper") if large_enough(stump, r, 5)[0]} == spared
+        pairs, events = np.array(arms, float).T
+        assert {r for r in ("corrected", "paper") if arms_suffice(pairs, events, r, 5)} == spared
 
 
 def test_folds_keep_patients_whole_and_share_out_the_events():
