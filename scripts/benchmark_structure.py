@@ -1,20 +1,19 @@
 """Time `structure` against MCMCpack and mcr, and measure its memory. Needs Rscript on PATH."""
 
 import json
-import os
 import subprocess
-import sys
 import tempfile
 import timeit
 from pathlib import Path
 
 import pandas as pd
+from measure import stanprog_cost
 
 import stanprog
 from stanprog.structure.analysis import Plan, Series, rolling_forecasts
 from stanprog.structure.scaling import passing_bablok
 
-ROOT = Path(__file__).parent.parent
+ROOT = Path(__file__).resolve().parent.parent
 SMALL = ROOT / "tests/data/paired_simulated.csv"
 SCALE, PEER_EYES, LARGE_PAIRS = 6.06, 40, 50_000
 COLUMNS = {"outcome": "ms", "structure": "rim_area"}
@@ -37,13 +36,8 @@ def series_of(cohort):
 
 def command(data, folder):
     """Seconds and peak memory in MB of the whole command, report included."""
-    words = [sys.executable, "-m", "stanprog", "structure", data, "--no-cache", "--out", folder]
-    words += [f"--{name}={value}" for name, value in COLUMNS.items()]
-    start = timeit.default_timer()
-    _, status, usage = os.wait4(subprocess.Popen(words, stdout=subprocess.DEVNULL).pid, 0)
-    if status:
-        sys.exit(f"stanprog failed on {data}")
-    return timeit.default_timer() - start, usage.ru_maxrss / 1024
+    flags = [f"--{name}={value}" for name, value in COLUMNS.items()]
+    return stanprog_cost("structure", data, *flags, "--out", "out", folder=folder)
 
 
 def row(task, ours, theirs=None):
@@ -54,8 +48,7 @@ def row(task, ours, theirs=None):
 def main(folder):
     large = folder / "large.csv"
     stanprog.simulate("paired", LARGE_PAIRS // 8)[:LARGE_PAIRS].to_csv(large, index=False)
-    # First, while this process is small: a child's peak memory starts from its parent's.
-    commands = {data: command(data, folder / "out") for data in (SMALL, large)}
+    commands = {data: command(data, folder) for data in (SMALL, large)}
     peers = {SMALL: peer(SMALL, PEER_EYES, folder), large: peer(large, 1, folder)}
     theirs, small = pd.DataFrame(peers[SMALL]["eyes"]), series_of(pd.read_csv(SMALL))
     print("| Task (simulated data) | stanprog | Peer | Ratio |\n| --- | --- | --- | --- |")

@@ -9,11 +9,16 @@ from stanprog.arrays import Ints
 
 def count_swaps(first: Ints, second: Ints) -> int:
     """`first` and `second` each list the points 0 to n − 1 in some order."""
-    return sum(int((stop - start).sum()) for *_, start, stop in _merges(first, second))
+    count = 0
+    for blocks in _sorted_blocks(first, second):
+        # Each place of a later half has moved forward once for every place that it passed.
+        half, late = blocks.shape[1] // 2, (blocks & 1).sum(axis=0, dtype=np.int32)
+        count += len(blocks) * half * (3 * half - 1) // 2 - int(late @ np.arange(2 * half))
+    return count
 
 
 def swaps_per_point(first: Ints, second: Ints) -> Ints:
-    overtaken = np.zeros(len(first), np.int64)
+    overtaken = np.zeros(2 * len(first), np.int64)  # With room for the padding.
     for _, later, start, stop in _merges(first, second):
         overtaken[later] += stop - start
     # A point's net move is the points that it passes less those that pass it.
@@ -37,19 +42,30 @@ def _places(order: Ints) -> Ints:
     return places
 
 
-def _merges(first: Ints, second: Ints) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
+def _sorted_blocks(first: Ints, second: Ints) -> Iterator[Ints]:
     """Each level of a merge sort of the places in `second`, starting in the order of `first`.
 
-    Yields the places in the blocks' earlier halves and in their later halves, and for each
-    of the later ones the slice of `earlier` that holds the greater places of its block.
+    A row is a sorted block of doubled places, plus 1 for those that came from its later half.
+    Further places, already in order, fill the last block.
     """
-    places, position = _places(second)[first], np.arange(len(first))
-    bits = len(first).bit_length()
-    for level in range((len(first) - 1).bit_length()):
-        # One sort orders every block, with the half that a place came from in its lowest bit.
-        keys = (position >> level + 1 << bits + 1) | (places << 1) | (position >> level & 1)
-        keys.sort()
-        places, late = (keys >> 1) & ((1 << bits) - 1), (keys & 1).astype(bool)
+    levels = (len(first) - 1).bit_length()
+    keys = 2 * np.arange(1 << levels, dtype=np.int32)
+    keys[: len(first)] = 2 * _places(second)[first]
+    for level in range(levels):
+        blocks = keys.reshape(-1, 2 << level)[: (len(first) - 1 >> level + 1) + 1]
+        blocks &= ~1
+        blocks[:, 1 << level :] |= 1
+        blocks.sort()
+        yield blocks
+
+
+def _merges(first: Ints, second: Ints) -> Iterator[tuple[Ints, Ints, Ints, Ints]]:
+    """At each level, the places in the blocks' earlier halves and in their later halves.
+
+    Then, for each of the later ones, the slice of `earlier` with the greater places of its block.
+    """
+    for level, blocks in enumerate(_sorted_blocks(first, second)):
+        places, late = blocks.ravel() >> 1, (blocks.ravel() & 1).astype(bool)
         at = np.flatnonzero(late)
-        start, stop = at - position[: len(at)], ((at >> level + 1) + 1) << level
+        start, stop = at - np.arange(len(at)), ((at >> level + 1) + 1) << level
         yield places[np.flatnonzero(~late)], places[at], start, stop

@@ -93,7 +93,25 @@ class AbsoluteSlopes:
             # Aim just past the rank, to cut off the longer side. Ties defeat that, so bisect too.
             aim = rank + math.copysign(SPLIT * few / 2, below + under - 2 * rank)
             share = (aim - below) / (under - below) if len(self._probes) % 4 else SPLIT
-            self._probes.insert(at, self._probe(low + share * (high - low)))
+            probe = self._probe(low + share * (high - low))
+            self._probes.insert(at, probe)
+            if probe[1] in (below, under):
+                self._fence(rank, few)
+
+    def _fence(self, rank: int, few: int) -> None:
+        """A probe that passes no slope suggests one that very many pairs share.
+
+        A sample of the rows shows which, and a probe on either side of it saves the bisection.
+        """
+        at = bisect.bisect_right(self._probes, rank, key=lambda probe: probe[1])
+        (low, below), (high, under) = self._probes[at - 1 : at + 1]
+        # The sample holds about a tenth of `few` slopes.
+        stride = math.ceil(math.sqrt(10 * (under - below) / few))
+        slopes = self._slopes(low, high, stride)
+        if len(slopes):
+            angle = math.atan(slopes[(rank - below) * len(slopes) // (under - below)] / self.unit)
+            sides = [side for side in (angle - 0.45 * TIE, angle + 0.45 * TIE) if low < side < high]
+            self._probes[at:at] = map(self._probe, sides)
 
     def signs(self, slope: float) -> Ints:
         """For each point, how many of its slopes are steeper than `slope` less how many flatter."""
@@ -117,12 +135,18 @@ class AbsoluteSlopes:
 
     def _between(self, low: float, high: float) -> Floats:
         if (low, high) not in self._listed:
-            rising, falling = map(list_swaps, self._orders(low), self._orders(high))
-            i, j = np.concatenate([rising, falling], axis=1)
-            with np.errstate(divide="ignore"):
-                slopes = np.abs((self.y[i] - self.y[j]) / (self.x[i] - self.x[j]))
-            self._listed[low, high] = np.sort(slopes)
+            self._listed[low, high] = self._slopes(low, high, 1)
         return self._listed[low, high]
+
+    def _slopes(self, low: float, high: float, stride: int) -> Floats:
+        """Those between two angles, in order, among every `stride`th row."""
+        lows, highs = (
+            [order[order % stride == 0] // stride for order in self._orders(angle)]
+            for angle in (low, high)
+        )
+        i, j = stride * np.concatenate(list(map(list_swaps, lows, highs)), axis=1)
+        with np.errstate(divide="ignore"):
+            return np.sort(np.abs((self.y[i] - self.y[j]) / (self.x[i] - self.x[j])))
 
 
 def median_slope(x: Floats, y: Floats) -> float:

@@ -43,6 +43,15 @@ def test_every_order_statistic_is_that_of_brute_force(n, digits):
     assert (slopes.signs(middle) == np.nansum(signs, axis=1)).all()
 
 
+def test_a_slope_that_very_many_pairs_share_is_found_without_bisecting():
+    rng = np.random.default_rng(0)
+    x = rng.integers(8, size=2000) * 0.1
+    y = 0.7 * (x + rng.integers(3, size=2000) * 0.1)
+    slopes = AbsoluteSlopes(x, y)
+    assert slopes.quantile(0.5) == pytest.approx(np.nanmedian(every_slope(x, y)), rel=1e-9)
+    assert len(slopes._probes) < 15  # Bisection alone takes over 30.
+
+
 def test_points_on_one_line_give_its_slope():
     x = np.arange(1000.0)
     assert median_slope(x, 3 * x + 2) == pytest.approx(3, rel=1e-9)
