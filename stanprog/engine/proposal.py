@@ -1,13 +1,15 @@
-"""The independence sampler's proposal: a normal with a heavy-tailed share, cut at the bounds.
+"""The independence sampler's proposal: normals with a heavy-tailed share, cut at the bounds.
 
 It lives on the parameters' own scale (or a root of it, for skewed ones). There a
 posterior against a boundary, such as a variance of zero, is close to a truncated
 normal; on Stan's unbounded scale it would have a long tail that no normal covers.
+Several normals follow a funnel, as where a correlation is free because its scale is small.
 """
 
 from __future__ import annotations
 
 import dataclasses
+import functools
 
 import numpy as np
 from scipy import special
@@ -21,13 +23,18 @@ TAIL_DF = 4.0
 TAIL_SCALE = 1.25
 # This root makes gamma-like and exponential posteriors nearly normal.
 ROOT = 0.3
+# A refitted proposal has this many normals, after this many steps of EM, each this much widened.
+PARTS, STEPS, WIDEN = 6, 4, 1.2
 
 
 @dataclasses.dataclass(frozen=True)
 class Proposal:
+    """A mixture of normals. The first is the broadest, and also gives the heavy-tailed share."""
+
     target: Target
-    centre: Floats
-    covariance: Floats
+    shares: Floats
+    centres: Floats
+    covariances: Floats
     tail_share: float
 
     @classmethod
@@ -35,52 +42,100 @@ class Proposal:
         point, slope = target.constrain(target.unconstrain(mode.point))
         centre, stretch = _working(target, point)
         covariance = 1.05 * mode.covariance * np.outer(slope * stretch, slope * stretch)
-        return cls(target, centre, covariance, 0.1)
+        return cls(target, np.ones(1), centre[None], covariance[None], 0.1)
+
+    @functools.cached_property
+    def _factors(self) -> Floats:
+        return np.linalg.cholesky(self.covariances)
+
+    @functools.cached_property
+    def _whiten(self) -> Floats:
+        return np.linalg.inv(self._factors)
 
     def draw(self, rng: np.random.Generator, count: int) -> Floats:
-        kept = np.empty((0, len(self.centre)))
-        factor = np.linalg.cholesky(self.covariance)
+        kept = np.empty((0, self.centres.shape[1]))
         for _ in range(1000):
-            heavy = TAIL_SCALE / np.sqrt(rng.gamma(TAIL_DF / 2, 2 / TAIL_DF, count))
-            scale = np.where(rng.random(count) < self.tail_share, heavy, 1)[:, None]
-            points = self.centre + scale * rng.standard_normal((count, len(factor))) @ factor.T
-            skewed = self.target.each("skewed")
-            above = np.maximum(points[:, skewed], 0) ** (1 / ROOT)
-            points[:, skewed] = self.target.each("lower")[skewed] + above
-            kept = np.concatenate([kept, points[self.target.inside(points)]])
+            kept = np.concatenate([kept, self.attempt(rng, count)])
             if len(kept) >= count:
                 return kept[:count]
         raise FitError("The posterior's mode lies on the parameters' bounds. Use --method nuts.")
 
+    def attempt(self, rng: np.random.Generator, count: int) -> Floats:
+        """Those of `count` draws that lie within the bounds."""
+        heavy = rng.random(count) < self.tail_share
+        part = np.where(heavy, 0, rng.choice(len(self.shares), count, p=self.shares))
+        points = rng.standard_normal((count, self.centres.shape[1]))
+        points[heavy] *= TAIL_SCALE / np.sqrt(rng.gamma(TAIL_DF / 2, 2 / TAIL_DF, (heavy.sum(), 1)))
+        for k, (centre, factor) in enumerate(zip(self.centres, self._factors, strict=True)):
+            points[part == k] = centre + points[part == k] @ factor.T
+        skewed = self.target.each("skewed")
+        above = np.maximum(points[:, skewed], 0) ** (1 / ROOT)
+        points[:, skewed] = self.target.each("lower")[skewed] + above
+        return points[self.target.inside(points)]
+
     def log_density(self, points: Floats) -> Floats:
         """On the parameters' own scale, up to a constant."""
-        size = len(self.centre)
         working, stretch = _working(self.target, points)
-        offset = working - self.centre
-        distance = (np.linalg.solve(np.linalg.cholesky(self.covariance), offset.T) ** 2).sum(axis=0)
+        size, (distances, normals) = points.shape[1], self._parts(working)
         heavy = (
             special.gammaln((TAIL_DF + size) / 2)
             - special.gammaln(TAIL_DF / 2)
             - size / 2 * np.log(TAIL_DF / 2 * TAIL_SCALE**2)
-            - (TAIL_DF + size) / 2 * np.log1p(distance / (TAIL_DF * TAIL_SCALE**2))
+            - (TAIL_DF + size) / 2 * np.log1p(distances[0] / (TAIL_DF * TAIL_SCALE**2))
+            + np.log(np.diag(self._whiten[0])).sum()
         )
-        mixed = np.logaddexp(
-            np.log1p(-self.tail_share) - distance / 2, np.log(self.tail_share) + heavy
-        )
-        return mixed + np.log(stretch).sum(axis=1)
+        ratio = (1 - self.tail_share) * np.exp(normals - heavy).sum(axis=0)
+        return heavy + np.log((self.tail_share + ratio) * stretch.prod(axis=1))
 
-    def refitted(self, points: Floats, log_weights: Floats) -> Proposal:
-        """Moved towards the weighted draws' moments, the further the more they are worth."""
+    def _parts(self, working: Floats) -> tuple[Floats, Floats]:
+        """Per normal: the squared distances, and the log of its share times its density."""
+        white = ((working - c) @ w.T for c, w in zip(self.centres, self._whiten, strict=True))
+        distances = np.array([np.einsum("ij,ij->i", part, part) for part in white])
+        heights = np.log(self.shares) + np.log(np.einsum("kii->ki", self._whiten)).sum(axis=1)
+        return distances, heights[:, None] - distances / 2
+
+    def refitted(self, points: Floats, log_weights: Floats, rng: np.random.Generator) -> Proposal:
+        """Fitted to the weighted draws by EM, the more closely the more they are worth."""
         weights = np.exp(log_weights - log_weights.max())
         weights = np.minimum(weights, weights.mean() * np.sqrt(len(weights)))
-        weights /= weights.sum()
-        worth = 1 / (weights**2).sum()
-        trust = worth / (worth + 2 * len(self.centre))
-        working, _ = _working(self.target, points)
-        centre = weights @ working
-        moments = (working - centre).T * weights @ (working - centre)
-        covariance = trust * 1.15 * moments + (1 - trust) * self.covariance
-        return Proposal(self.target, centre, covariance, 0.35)
+        weights *= weights.sum() / (weights**2).sum()
+        counted = weights > 0.01 * weights.mean()
+        working, weights = _working(self.target, points[counted])[0], weights[counted]
+        centre, covariance = _moments(working, weights, self.covariances[0] / WIDEN)
+        found = (
+            self
+            if len(self.shares) > 1
+            else self._split(
+                centre, covariance, rng.choice(working, PARTS, p=weights / weights.sum())
+            )
+        )
+        for _ in range(STEPS):
+            owned = weights * special.softmax(found._parts(working)[1][1:], axis=0) + 1e-12
+            parts = [(centre, covariance), *(_moments(working, w, covariance) for w in owned)]
+            centres, covariances = (np.array(part) for part in zip(*parts, strict=True))
+            shares = np.append(0.0, owned.sum(axis=1) / weights.sum()) + 0.02
+            found = Proposal(self.target, shares / shares.sum(), centres, covariances, 0.15)
+        return dataclasses.replace(found, covariances=WIDEN * found.covariances)
+
+    def _split(self, centre: Floats, covariance: Floats, seeds: Floats) -> Proposal:
+        """A start for EM: the whole, and a copy moved halfway to each seed."""
+        centres = np.vstack([centre, (centre + seeds) / 2])
+        shares, covariances = np.ones(len(centres)), np.array([covariance] * len(centres))
+        return dataclasses.replace(self, shares=shares, centres=centres, covariances=covariances)
+
+
+def _moments(points: Floats, weights: Floats, prior: Floats) -> tuple[Floats, Floats]:
+    """`weights` sum to the points' worth. The covariance is shrunk towards `prior`."""
+    centre = weights @ points / weights.sum()
+    doubt = len(centre) ** 2 / 8
+    squares = (points - centre).T * weights @ (points - centre)
+    return centre, (squares + doubt * prior) / (weights.sum() + doubt)
+
+
+def efficiency(log_weights: Floats) -> float:
+    """What importance-weighted draws are worth, as a share of as many from the target."""
+    weights = np.exp(log_weights - log_weights.max())
+    return float(weights.mean() ** 2 / (weights**2).mean())
 
 
 def _working(target: Target, points: Floats) -> tuple[Floats, Floats]:

@@ -6,7 +6,7 @@ Both are exact MCMC. Both draw more until every parameter passes R-hat and ESS.
 import dataclasses
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -18,11 +18,17 @@ from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
 from stanprog.engine.mode import Mode, find_mode
-from stanprog.engine.proposal import Proposal
+from stanprog.engine.proposal import Proposal, efficiency
+from stanprog.engine.screen import Screen
+from stanprog.engine.surrogate import Surrogate
 from stanprog.engine.target import Report, Target
 from stanprog.options import SamplingOptions
 
 WARM_UP = 10
+# A pilot has this many proposals per parameter: about as many as the surrogate has terms.
+PILOT = 30
+# The efficiency at which the first proposal is cheaper to keep than to improve.
+GOOD = 0.9
 # Proposals per wanted effective draw, past which NUTS is the cheaper sampler.
 BUDGET = 200
 NUTS_ATTEMPTS = ((1, 0.9), (2, 0.99))
@@ -37,6 +43,19 @@ class Posterior:
     method: str
     problems: list[str]
     checks: dict[str, Any]
+
+
+class _Batch(NamedTuple):
+    """Per chain: proposals, their log densities and log weights, and log uniforms to accept by."""
+
+    points: Floats
+    heights: Floats
+    weights: Floats
+    luck: Floats
+
+    def evaluated(self) -> tuple[Floats, Floats]:
+        """The points and their log densities, oldest first."""
+        return np.vstack(self.points.swapaxes(0, 1)), self.heights.T.ravel()
 
 
 def sample(
@@ -87,50 +106,65 @@ class _Sampler:
         return Posterior(draws, table, method, problems, checks)
 
     def independence(self, at_least: int) -> Posterior | None:
-        """Lengthen the chains while the proposal serves; refit it and start anew when not."""
-        wanted = self.options.min_ess
-        rng = np.random.default_rng(self.options.seed)
-        proposal = Proposal.at_mode(self.target, self.mode)
-        count, spent, batches = max(3 * wanted, at_least), 0, []
+        """Try a proposal on a short pilot. Lengthen its chains while it serves; else improve it."""
+        wanted, rng = self.options.min_ess, np.random.default_rng(self.options.seed)
+        proposal: Proposal | Screen = Proposal.at_mode(self.target, self.mode)
+        count = max(PILOT * len(self.mode.point), 400, at_least // 5)
+        seen: list[_Batch] = []
+        first = spent = 0
         while spent + count <= BUDGET * wanted + at_least:
-            batches.append(self.propose(proposal, rng, count))
-            spent += count
-            points, weights, luck = (np.concatenate(p, axis=1) for p in zip(*batches, strict=True))
-            if not np.isfinite(weights).any(axis=1).all():
+            seen.append(self.propose(proposal, rng, count))
+            spent += seen[-1].weights.size
+            own = _joined(seen[first:])
+            if not np.isfinite(own.weights).any(axis=1).all():
                 return None
-            kept = np.array([_metropolis(*chain) for chain in zip(weights, luck, strict=True)])
-            found = self.judged(
-                np.take_along_axis(points, kept[:, WARM_UP:, None], axis=1),
-                "independence",
-                acceptance=float((np.diff(kept) > 0).mean()),
-                pareto_k=_pareto_k(weights.ravel()),
-                evaluations=spent,
-            )
-            sound = found.checks["pareto_k"] <= diagnostics.MAX_PARETO_K
-            if sound and not found.problems:
-                return found
-            if sound and diagnostics.least_ess(found.table) > 0.4 * wanted:
-                count = weights.size // 2
+            worth, size = efficiency(own.weights), own.weights.size
+            if len(seen) == first + 1:
+                # Ask less of each new proposal, since each costs a pilot.
+                serves = worth > GOOD ** (1 + 2 * first)
+                more = (
+                    max(int(2.2 * wanted / worth**1.5), at_least)
+                    + WARM_UP * self.options.chains
+                    - size
+                )
             else:
-                proposal = proposal.refitted(points.reshape(weights.size, -1), weights.ravel())
-                count, batches = 2 * weights.size, []
+                found = self.chained(own, spent)
+                sound = found.checks["pareto_k"] <= diagnostics.MAX_PARETO_K
+                if sound and not found.problems:
+                    return found
+                serves = sound and diagnostics.least_ess(found.table) > 0.5 * wanted
+                more = size // 3
+            if serves:
+                count = max(more, self.options.chains)
+                continue
+            try:
+                surrogate = Surrogate.fit(self.target, self.mode, *_joined(seen).evaluated())
+                proposal = Screen.of(proposal, surrogate, rng)
+            except np.linalg.LinAlgError:
+                return None
+            first, count = len(seen), max(seen[0].weights.size, spent // 3)
         return None
 
-    def propose(
-        self, proposal: Proposal, rng: np.random.Generator, count: int
-    ) -> tuple[Floats, Floats, Floats]:
-        """Per chain: the points, their log weights, and log uniforms to accept them by."""
-        shape = (self.options.chains, count // self.options.chains + WARM_UP)
+    def chained(self, batch: _Batch, spent: int) -> Posterior:
+        points, _, weights, luck = batch
+        kept = np.array([_metropolis(*chain) for chain in zip(weights, luck, strict=True)])
+        return self.judged(
+            np.take_along_axis(points, kept[:, WARM_UP:, None], axis=1),
+            "independence",
+            acceptance=float((np.diff(kept) > 0).mean()),
+            pareto_k=_pareto_k(weights.ravel()),
+            evaluations=spent,
+        )
+
+    def propose(self, proposal: Proposal | Screen, rng: np.random.Generator, count: int) -> _Batch:
+        shape = (self.options.chains, -(-count // self.options.chains))
         points = proposal.draw(rng, shape[0] * shape[1])
         chains = points.reshape(*shape, -1)
         evaluate = partial(_evaluate, self.target)
-        density = np.array(spread(evaluate, chains, f"{self.label}: {len(points):,} proposals"))
-        weights = density - proposal.log_density(points).reshape(shape)
-        return (
-            chains,
-            np.where(np.isfinite(weights), weights, -np.inf),
-            -rng.exponential(size=shape),
-        )
+        heights = np.array(spread(evaluate, chains, f"{self.label}: {len(points):,} proposals"))
+        weights = heights - proposal.log_density(points).reshape(shape)
+        weights = np.where(np.isfinite(weights), weights, -np.inf)
+        return _Batch(chains, heights, weights, -rng.exponential(size=shape))
 
     def nuts(self) -> Posterior:
         for length, acceptance in NUTS_ATTEMPTS:
@@ -156,6 +190,10 @@ class _Sampler:
         settings |= {"acceptance": acceptance, "start": start, "covariance": self.mode.covariance}
         run = partial(cmdstan.nuts_chain, self.target, **settings)
         return _step(self.target, [settings], lambda: {"chain": run()})["chain"]
+
+
+def _joined(batches: list[_Batch]) -> _Batch:
+    return _Batch(*(np.concatenate(part, axis=1) for part in zip(*batches, strict=True)))
 
 
 def _metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:

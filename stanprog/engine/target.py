@@ -29,7 +29,8 @@ class Parameter:
     """One declaration of the `parameters` block: a number, or a vector that may be empty.
 
     The bounds repeat the declaration's; an upper bound needs a lower one. Set
-    `skewed` when the posterior trails away from the lower bound, as a gamma density does.
+    `skewed` when the posterior trails away from the lower bound, as a gamma density does,
+    and `linear` for regression coefficients, whose posterior is normal given the rest.
     """
 
     name: str
@@ -37,15 +38,21 @@ class Parameter:
     lower: float = -math.inf
     upper: float = math.inf
     skewed: bool = False
+    linear: bool = False
 
 
 @dataclasses.dataclass(frozen=True)
 class Target:
-    """`parameters` are in the program's order. A point is their values end to end."""
+    """`parameters` are in the program's order. A point is their values end to end.
+
+    `orthogonal` maps the named parameters that are not linear to columns in which the
+    log-likelihood is nearly quadratic. It affects only the speed of sampling.
+    """
 
     program: Path
     data: Mapping[str, Any]
     parameters: tuple[Parameter, ...]
+    orthogonal: Callable[[dict[str, Floats]], Floats] | None = None
 
     def ingredients(self) -> list[Any]:
         """What a cache key needs to know of this density."""

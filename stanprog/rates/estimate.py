@@ -25,8 +25,9 @@ from stanprog.rates.variant import Variant
 
 CODE = [
     *(f"engine/{name}.py" for name in ("cmdstan", "diagnostics", "mode", "proposal")),
-    *(f"engine/{name}.py" for name in ("sampling", "target")),
-    *(f"rates/{name}.py" for name in ("cohort", "estimate", "program", "representative", "sech")),
+    *(f"engine/{name}.py" for name in ("sampling", "screen", "surrogate", "target")),
+    *(f"rates/{name}.py" for name in ("cohort", "estimate", "orthogonal", "program")),
+    *(f"rates/{name}.py" for name in ("representative", "sech")),
 ]
 PUBLISHED = ("B", "C", "t")
 

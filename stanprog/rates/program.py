@@ -12,6 +12,7 @@ from stanprog.arrays import Floats, Ints
 from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
 from stanprog.rates.cohort import Cohort
+from stanprog.rates.orthogonal import Orthogonal
 from stanprog.rates.skew import SKEWS
 from stanprog.rates.variant import Variant
 
@@ -93,7 +94,7 @@ class Program:
             "skew_limits": SKEW_LIMITS.get(variant.family, (0, 1)),
             "pointwise": int(pointwise),
         }
-        return Target(SOURCE, data, self._parameters())
+        return Target(SOURCE, data, self._parameters(), Orthogonal.of(cohort, variant))
 
     def _parameters(self) -> tuple[Parameter, ...]:
         variant, reduced = self.variant, self.standard.reduced
@@ -107,11 +108,11 @@ class Program:
         floor = variant.min_tail_df
         skew = [0.5] * (family in SKEWS)
         return (
-            Parameter("intercept", round(-slope * self.standard.years.mean(), 6)),
-            Parameter("slope", round(slope, 6)),
-            Parameter("level_effects", np.zeros(len(variant.eye_columns))),
-            Parameter("slope_effects", np.zeros(len(variant.eye_columns))),
-            Parameter("visit_effects", np.zeros(len(variant.visit_columns))),
+            Parameter("intercept", round(-slope * self.standard.years.mean(), 6), linear=True),
+            Parameter("slope", round(slope, 6), linear=True),
+            Parameter("level_effects", np.zeros(len(variant.eye_columns)), linear=True),
+            Parameter("slope_effects", np.zeros(len(variant.eye_columns)), linear=True),
+            Parameter("visit_effects", np.zeros(len(variant.visit_columns)), linear=True),
             Parameter("intercept_scale", np.full(levels, 0.8 / levels**0.5), 0),
             Parameter("slope_scale", np.full(levels, round(0.8 * slope_scale, 6) + 1e-6), 0),
             Parameter("correlation", np.zeros(levels), -1, 1),
