@@ -55,7 +55,7 @@ class _Batch(NamedTuple):
 
     def evaluated(self) -> tuple[Floats, Floats]:
         """The points and their log densities, oldest first."""
-        return np.vstack(self.points.swapaxes(0, 1)), self.heights.T.ravel()
+        return self.points.swapaxes(0, 1).reshape(self.heights.size, -1), self.heights.T.ravel()
 
 
 def sample(
