@@ -20,6 +20,8 @@ from stanprog.visits.times import read_times
 MAX_FOLLOW_UP = 110
 # A typical eye followed for so many years, at such gaps, suggests a smaller unit.
 DOUBTFUL_FOLLOW_UP, ABSURD_FOLLOW_UP, DOUBTFUL_GAP = 20, 50, 2.5
+# Population studies examine every five years for decades. A column named for years may do so.
+LONGEST_GAP = 6.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -249,7 +251,7 @@ def _require_years(visits: Visits) -> None:
     typical = visits.eyes["follow_up"][visits.eyes["visits"] > 1].median()
     gap = table["years"].diff()[table["visit"] > 0].median()
     limit = ABSURD_FOLLOW_UP if options.time_unit else DOUBTFUL_FOLLOW_UP
-    if typical > limit and gap > DOUBTFUL_GAP:
+    if typical > limit and gap > (LONGEST_GAP if "year" in options.time.lower() else DOUBTFUL_GAP):
         raise InputError(
             f"Read as years, '{options.time}' follows the typical eye for {typical:.0f} years, "
             f"with {gap:.0f} between visits. Say what its unit is with --time-unit."
