@@ -112,7 +112,7 @@ def _listed(data: Any, options: DistributionOptions) -> Visits:
 
 def _only(visits: Visits, rule: str) -> Visits:
     try:
-        passed = apply_quality(visits, rule).rows["reason"].to_numpy() == ""
+        passed = apply_quality(visits, rule, baseline=True).rows["reason"].to_numpy() == ""
     except InputError as error:
         raise InputError(str(error).replace("--quality", "--only")) from None
     first = (visits.table["visit"] == 0).to_numpy()
