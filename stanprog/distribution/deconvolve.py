@@ -8,11 +8,8 @@ from scipy import special
 
 from stanprog.arrays import Flags, Floats
 from stanprog.bundle import Bundle
-from stanprog.distribution.options import PARAMETERS
 from stanprog.distribution.secant import Secant
-from stanprog.engine import cmdstan
 from stanprog.engine.cache import cached
-from stanprog.engine.target import Target
 from stanprog.rates.cohort import Cohort
 from stanprog.rates.estimate import Estimate, estimate
 from stanprog.rates.prepare import Prepared
@@ -141,26 +138,14 @@ def _fellow_covariance(draws: dict[str, Floats], program: Program) -> Floats:
     sd = free.std(axis=0)
     tilts = np.column_stack([np.zeros(len(free)), STEP * (free - free.mean(axis=0)) / sd])
     points = {name: values.ravel() @ (1 + tilts) / len(free) for name, values in draws.items()}
-    target = program.target(pointwise=True)
 
     def compute() -> Bundle:
-        found = cmdstan.generated(target, False, _for_stan(points, program, target))
-        at_mean, *moved = found.filter(like="by_cluster").to_numpy()
+        at_mean, *moved = program.log_likelihoods(points)
         influence = (moved - at_mean) * sd[:, None] / STEP * (fellow >= 0)
         return {"covariance": influence @ influence[:, fellow].T}
 
     ingredients = [program.cohort, program.variant, points, sd]
     return cached("fellows", ingredients, ["distribution/deconvolve.py"], compute)[0]["covariance"]
-
-
-def _for_stan(points: dict[str, Floats], program: Program, target: Target) -> Floats:
-    """Undo `Program.report`, which for this family only shifts and scales."""
-    names, start = [name for name in points if name not in PARAMETERS], target.each("start")
-    steps = 0.1 * np.eye(len(start))
-    images = program.report(target.named(np.vstack([start, start + steps])))
-    origin, *axes = np.column_stack([images[name] for name in names])
-    offsets = np.column_stack([points[name] for name in names]) - origin
-    return start + offsets @ np.linalg.solve(axes - origin, steps)
 
 
 def _widened(draws: Floats, extra: Floats) -> Floats:

@@ -62,7 +62,7 @@ def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
 
     def climb(start: Floats) -> Mode:
         return _examine(
-            target, cmdstan.optimise(target, start, use_prior, tolerance / 100), use_prior
+            target, cmdstan.optimise(target, start, use_prior, tolerance / 30), use_prior
         )
 
     mode = climb(first)

@@ -70,7 +70,7 @@ def sample(
     """`at_least` asks for more draws than the checks need, where they cost little."""
     with progress(f"{label}: finding the mode"):
         mode = Mode(
-            **_step(target, [], lambda: vars(find_mode(target, use_prior=True, tolerance=0.1)))
+            **_step(target, [], lambda: vars(find_mode(target, use_prior=True, tolerance=0.3)))
         )
     sampler = _Sampler(target, report, options, mode, label)
     # Proposals around a false peak could pass their checks without ever finding the true one.

@@ -52,6 +52,7 @@ class Target:
     program: Path
     data: Mapping[str, Any]
     parameters: tuple[Parameter, ...]
+    _: dataclasses.KW_ONLY
     orthogonal: Callable[[dict[str, Floats]], Floats] | None = None
 
     def ingredients(self) -> list[Any]:

@@ -16,7 +16,8 @@ from stanprog.rates.estimate import Estimate
 from stanprog.rates.eyes import Judgement, summarise_eyes
 from stanprog.rates.forecast import Calibration
 from stanprog.rates.kernel.posterior import Chunk, Summary
-from stanprog.rates.options import ModelOptions
+from stanprog.rates.options import PRIORS, ModelOptions
+from stanprog.rates.program import Program
 
 KERNEL = ["rates/kernel/*.py", "rates/cohort.py", "rates/skew.py", "rates/assess.py"]
 
@@ -30,15 +31,19 @@ def assess(found: Estimate, cohort: Cohort, judgement: Judgement) -> Bundle:
         summary = partial(_summary, cohort, judgement, shift)
         eyes: Bundle = population.summarise(cohort, summary, "Scoring the eyes")
         if found.draws:
-            by_eye = eyes.pop("log_likelihood")
+            by_eye, program = eyes.pop("log_likelihood"), Program(cohort, found.variant, PRIORS)
             eyes["waic"] = float(-2 * eyes["waic"].sum())
-            eyes["elpd"], eyes["pareto_k"] = leave_patient_out(
-                cohort, population, found.draws, by_eye
-            )
+            eyes["elpd"], eyes["pareto_k"] = leave_patient_out(program, found.draws, by_eye)
         return eyes
 
     ingredients = [cohort, found.variant, found.few, found.draws, judgement.threshold]
-    code = [*KERNEL, "rates/eyes.py", "rates/comparison.py", "engine/diagnostics.py"]
+    code = [
+        *KERNEL,
+        "rates/eyes.py",
+        "rates/comparison.py",
+        "rates/program.py",
+        "engine/diagnostics.py",
+    ]
     return cached("eyes", ingredients, code, compute)[0]
 
 

@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import dataclasses
-
 import numpy as np
 from scipy import special
 
-from stanprog.arrays import Floats
+from stanprog.arrays import Floats, Ints
 from stanprog.engine.diagnostics import smooth_weights
 from stanprog.rates.cohort import Cohort
-from stanprog.rates.kernel.posterior import Chunk, Population, Summary
+from stanprog.rates.kernel.posterior import Chunk, Summary
+from stanprog.rates.program import Program
 
 # A patient whose log-likelihood varies less over the posterior needs no Pareto smoothing:
 # the representative draws give its LOO to second order, which is within 0.002.
@@ -44,27 +43,26 @@ def log_likelihoods(chunk: Chunk) -> Summary:
 
 
 def leave_patient_out(
-    cohort: Cohort, population: Population, draws: dict[str, Floats], by_eye: Floats
+    program: Program, draws: dict[str, Floats], by_eye: Floats
 ) -> tuple[Floats, Floats]:
     """Each patient's expected log predictive density, and Pareto k (NaN where not needed).
 
     `by_eye` is the marginal log-likelihood at the population's representative draws.
     """
-    pointwise = _by_patient(cohort, by_eye)
+    cohort = program.cohort
+    pointwise = _by_patient(cohort.patient, by_eye)
     elpd = np.log(len(pointwise)) - special.logsumexp(-pointwise, axis=0)
     pareto_k = np.full(len(elpd), np.nan)
     influential = pointwise.var(axis=0) > INFLUENTIAL
     if influential.any():
-        some = cohort.only_eyes(influential[cohort.patient])
+        eyes = influential[cohort.patient]
         picks = np.linspace(0, draws["slope"].size - 1, PSIS_DRAWS).astype(int)
-        full = dataclasses.replace(
-            population, draws={n: v.ravel()[picks] for n, v in draws.items()}
-        )
-        pointwise = _by_patient(some, full.summarise(some, log_likelihoods)["log_likelihood"]).T
+        many = program.log_likelihoods({n: v.ravel()[picks] for n, v in draws.items()}, eyes)
+        pointwise = _by_patient(cohort.patient[eyes], many).T
         weights, pareto_k[influential] = smooth_weights(-pointwise)
         elpd[influential] = special.logsumexp(weights + pointwise, axis=1)
     return elpd, pareto_k
 
 
-def _by_patient(cohort: Cohort, by_eye: Floats) -> Floats:
-    return np.add.reduceat(by_eye, np.flatnonzero(np.diff(cohort.patient, prepend=-1)), axis=1)
+def _by_patient(patient: Ints, by_eye: Floats) -> Floats:
+    return np.add.reduceat(by_eye, np.flatnonzero(np.diff(patient, prepend=-1)), axis=1)

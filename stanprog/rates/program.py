@@ -5,10 +5,12 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
-from stanprog.arrays import Floats, Ints
+from stanprog.arrays import Flags, Floats, Ints
+from stanprog.engine import cmdstan
 from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
 from stanprog.rates.cohort import Cohort
@@ -59,19 +61,35 @@ class Program:
         """Add it to Stan's log-likelihood for that of the outcome in its own units."""
         return -len(self.cohort.outcome) * float(np.log(abs(self.unit)))
 
-    @functools.cached_property
-    def stan_order(self) -> Ints:
+    def stan_order(self, cohort: Cohort) -> Ints:
         """First eyes of pairs, then their fellows, then clusters of one."""
-        index = np.arange(self.cohort.eyes)
-        fellow = self.cohort.fellow if self.variant.nested else np.full(len(index), -1)
+        index = np.arange(cohort.eyes)
+        fellow = cohort.fellow if self.variant.nested else np.full(len(index), -1)
         return np.concatenate([index[fellow > index], fellow[fellow > index], index[fellow < 0]])
 
-    def target(self, pointwise: bool = False) -> Target:
-        cohort, variant, order = self.standard, self.variant, self.stan_order
+    def target(self) -> Target:
+        orthogonal = Orthogonal.of(self.standard, self.variant)
+        return Target(SOURCE, self._data(self.standard), self._parameters(), orthogonal=orthogonal)
+
+    def log_likelihoods(self, draws: Mapping[str, Floats], only: Flags | None = None) -> Floats:
+        """By Stan, shaped (draws, eyes). Fellow eyes each hold half of their cluster's."""
+        cohort = self.standard if only is None else self.standard.only_eyes(only)
+        data = self._data(cohort) | {"pointwise": 1}
+        target = Target(SOURCE, data, self._parameters())
+        found = cmdstan.generated(target, False, self.points(draws)).filter(like="by_cluster")
+        pairs, alone = np.split(found.to_numpy(), [data["pairs"]], axis=1)
+        by_eye = np.hstack([pairs / 2, pairs / 2, alone])[:, np.argsort(self.stan_order(cohort))]
+        visits = cohort.reduced.visits
+        if self.variant.nested:
+            visits = np.where(cohort.fellow < 0, visits, (visits + visits[cohort.fellow]) / 2)
+        return by_eye - visits * np.log(abs(self.unit))
+
+    def _data(self, cohort: Cohort) -> dict[str, Any]:
+        variant, order = self.variant, self.stan_order(cohort)
         reduced, columns = cohort.reduced, len(variant.visit_columns)
         by_eye = np.argsort(np.argsort(order)[cohort.eye], kind="stable")
         leftover = reduced.leftover[by_eye if columns else by_eye[:0]]
-        data = {
+        return {
             "family": FAMILIES.index(variant.family) + 1,
             "nested": int(variant.nested),
             "varying": int(variant.varying),
@@ -92,9 +110,8 @@ class Program:
             "min_tail_df": variant.min_tail_df if variant.family == "student" else 1,
             "max_df": MAX_DF,
             "skew_limits": SKEW_LIMITS.get(variant.family, (0, 1)),
-            "pointwise": int(pointwise),
+            "pointwise": 0,
         }
-        return Target(SOURCE, data, self._parameters(), Orthogonal.of(cohort, variant))
 
     def _parameters(self) -> tuple[Parameter, ...]:
         variant, reduced = self.variant, self.standard.reduced
@@ -147,3 +164,15 @@ class Program:
         if variant.family in SKEWS:
             named["shape"] = stan["skew"][..., 0] ** (-2 if variant.family == "loggamma" else 1)
         return named
+
+    def points(self, named: Mapping[str, Floats]) -> Floats:
+        """Undo `report`, which but for log-gamma's shape only shifts and scales."""
+        target = Target(SOURCE, {}, self._parameters())
+        start, steps = target.each("start"), 0.1 * np.eye(len(target.columns))
+        images = self.report(target.named(np.vstack([start, start + steps])))
+        powers = {"shape": -0.5} if self.variant.family == "loggamma" else {}
+        known, given = (
+            np.column_stack([values[name] ** powers.get(name, 1) for name in images])
+            for values in (images, named)
+        )
+        return start + (given - known[0]) @ np.linalg.solve(known[1:] - known[0], steps)

@@ -3,7 +3,6 @@
 import numpy as np
 from rates import brute_force
 
-from stanprog.engine import cmdstan
 from stanprog.rates.cohort import Cohort
 from stanprog.rates.kernel.posterior import Population
 from stanprog.rates.options import PRIORS
@@ -63,19 +62,20 @@ def point(program, setting):
 
 def per_cluster(program, at):
     """Each cluster's eyes, its log-likelihood by Stan and by the kernel, and the parameters."""
-    cohort, target = program.cohort, program.target(pointwise=True)
-    pairs, order = target.data["pairs"], program.stan_order
-    clusters = [[order[i], order[i + pairs]] for i in range(pairs)]
-    clusters += [[eye] for eye in order[2 * pairs :]]
-    visits = np.array([cohort.reduced.visits[eyes].sum() for eyes in clusters])
-    stan = cmdstan.generated(target, False, at[None]).filter(like="by_cluster").to_numpy()[0]
-    draws = program.report(target.named(at[None]))
-    by_eye = Population(program.variant, draws).summarise(
+    cohort = program.cohort
+    owner = cohort.patient if program.variant.nested else np.arange(cohort.eyes)
+    clusters = sorted(
+        np.split(np.arange(cohort.eyes), np.flatnonzero(np.diff(owner)) + 1), key=len, reverse=True
+    )
+    draws = program.report(program.target().named(at[None]))
+    by_kernel = Population(program.variant, draws).summarise(
         cohort, lambda chunk: {"value": (chunk.eyes, chunk.log_likelihood[0])}
     )["value"]
-    kernel = np.array([by_eye[eyes].sum() for eyes in clusters])
-    parameters = {name: value[0] for name, value in draws.items()}
-    return clusters, stan - visits * np.log(abs(program.unit)), kernel, parameters
+    stan, kernel = (
+        np.array([by_eye[eyes].sum() for eyes in clusters])
+        for by_eye in (program.log_likelihoods(draws)[0], by_kernel)
+    )
+    return clusters, stan, kernel, {name: value[0] for name, value in draws.items()}
 
 
 def errors(family, nested, varying, setting, seed=0, clusters=slice(None)):
