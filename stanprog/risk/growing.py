@@ -104,30 +104,35 @@ class _Grower:
         """Add this node and all below it to each leaf size's `nodes`, as the fields of `Tree`."""
         for lines in nodes.values():
             lines.append([0, [len(lines)] * 2, _NO_CODES, *total])
-        if depth == self.growth.max_depth or not 0 < total[1] < total[0]:
+        if not self.may_split(total, depth, min(nodes)):
             return
         ranked = counts.copy()
         ranked[:, self.categories[:, 0]] = counts[:, self.categories, self.ranked]
         best = _best_splits(ranked, total, list(nodes))
         for split in dict.fromkeys(best.values()):
             arms = np.array([split.first, total - split.first])
-            if not arms_suffice(
-                arms[:, 0], arms[:, 1], self.growth.truncation, self.growth.min_count
-            ):
+            pairs, events = arms.T
+            if not arms_suffice(pairs, events, self.growth.truncation, self.growth.min_count):
                 continue
             second = self.rank[split.predictor] > split.cut
             second[self.rank[split.predictor] == MISSING] = not split.missing_first
             alike = {least: nodes[least] for least, own in best.items() if own == split}
             parents = [lines[-1] for lines in alike.values()]
-            parts = [(cells, counts)] * 2  # Unused at the last level, so not worked out.
-            if depth + 1 < self.growth.max_depth:
-                parts = self.parted(
-                    cells, counts, second.take(self.columns[split.predictor].take(cells))
-                )
+            parts = [(cells, counts)] * 2  # Leaves do not use them, so they are not worked out.
+            if any(self.may_split(arm, depth + 1, min(alike)) for arm in arms):
+                codes = self.columns[split.predictor].take(cells)
+                parts = self.parted(cells, counts, second.take(codes))
             for arm, part in enumerate(parts):
                 for parent, lines in zip(parents, alike.values(), strict=True):
                     parent[0], parent[1][arm], parent[2] = split.predictor, len(lines), second
                 self.branch(alike, arms[arm], depth + 1, *part)
+
+    def may_split(self, total: Floats, depth: int, least: int) -> bool:
+        """Not when no split could fill two leaves, or be spared by truncation."""
+        (pairs, events), growth = total.tolist(), self.growth
+        needed = 1 if growth.truncation == "none" else max(growth.min_count, 1)
+        enough = pairs >= 2 * least and min(events, pairs - events) >= needed
+        return enough and depth < growth.max_depth
 
     def parted(self, cells: Ints, counts: Floats, second: Flags) -> list[tuple[Ints, Floats]]:
         """Only the smaller arm is counted. The other has the rest."""
@@ -155,10 +160,10 @@ def _best_splits(counts: Floats, total: Floats, sizes: Sequence[int]) -> dict[in
     """
     known, lacking = counts[:, :, :MISSING], counts[:, :, MISSING]
     predictor, rank = np.nonzero(known[0])
-    below = known[:, predictor, rank].cumsum(axis=1)
-    below -= (total[:, None] * np.arange(len(known[0])) - lacking.cumsum(axis=1) + lacking).take(
-        predictor, axis=1
-    )
+    # One running sum serves all predictors, less what the earlier ones added to it.
+    each = total[:, None] - lacking
+    earlier = each.cumsum(axis=1) - each
+    below = known[:, predictor, rank].cumsum(axis=1) - earlier.take(predictor, axis=1)
     joined = np.flatnonzero(lacking[0].take(predictor))
     pairs, events = np.hstack([below, below[:, joined] + lacking[:, predictor[joined]]])
     others = total[0] - pairs
