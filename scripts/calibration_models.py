@@ -42,6 +42,7 @@ class Round(NamedTuple):
     cohort: Cohort
     eyes: np.ndarray
     problems: list
+    sampler: str
 
 
 class UnscaledRates(rates.Program):
@@ -134,7 +135,7 @@ def rates_round(rng, eyes, variant, **settings):
         cohort, lambda chunk: {"below": (chunk.eyes, chunk.mixture.rate().cdf(slope[chunk.eyes]))}
     )
     values["log_likelihood"] = by_eye["each"].sum(axis=1)
-    return Round(values, fit["table"], cohort, scored["below"], fit["problems"])
+    return Round(values, fit["table"], cohort, scored["below"], fit["problems"], fit["method"])
 
 
 def growth_truth(rng, program):
@@ -173,7 +174,7 @@ def growth_round(rng, eyes, random_slope=False, **settings):
     # Without a random slope an eye's own part of its line is the level.
     own, found = int(random_slope), lines.eye_lines(cohort, fit.draws)
     below = stats.norm.cdf(line[own, :, None], found.mean[own], found.covariance[own, own] ** 0.5)
-    return Round(values, fit.table, cohort, below.mean(axis=1), fit.problems)
+    return Round(values, fit.table, cohort, below.mean(axis=1), fit.problems, fit.sampler)
 
 
 def watched_eyes(cohort):

@@ -8,21 +8,18 @@ and folded about the middle, for width. Exits with 1 when a row's smallest p val
 """
 
 import argparse
-import contextlib
 import json
 import sys
 import zlib
 from collections import Counter
 from functools import partial
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pandas as pd
 from calibration_models import KEPT_DRAWS, growth_round, rates_round, watched_eyes
 from scipy import stats
 
-from stanprog.engine import cmdstan
 from stanprog.engine.context import running
 from stanprog.errors import FitError
 from stanprog.options import Options
@@ -35,29 +32,22 @@ SAMPLING = {"chains": 2, "min_ess": 100}
 rates = partial(rates_round, prior=["correlation=2", "df_shape=4", "df_rate=0.5"], **SAMPLING)
 growth = partial(growth_round, **SAMPLING)
 ROWS = {
-    "rates-fast": partial(rates, eyes=1000, variant=DEFAULT),
-    "growth-fast": partial(growth, eyes=1000),
+    "rates-large": partial(rates, eyes=1000, variant=DEFAULT),
+    "rates-small": partial(rates, eyes=50, variant=DEFAULT),
     "rates-nuts": partial(rates, eyes=15, variant=DEFAULT, method="nuts"),
+    "gaussian": partial(rates, eyes=500, variant=COVARIATES),
+    "loggamma": partial(rates, eyes=40, variant=Variant("loggamma", True, True)),
+    "sech": partial(rates, eyes=300, variant=Variant("sech", False, False)),
+    "growth-large": partial(growth, eyes=1000),
     "growth-nuts": partial(growth, eyes=20, method="nuts"),
-    "loggamma-fast": partial(rates, eyes=300, variant=Variant("loggamma", False, False)),
-    "sech-fast": partial(rates, eyes=300, variant=Variant("sech", False, False)),
-    "gaussian-fast": partial(rates, eyes=500, variant=COVARIATES),
 }
-
-
-class Declined(Exception):
-    """The fast path failed its own checks, and the product would now run NUTS."""
 
 
 def one_cohort(row, number):
     """Fits that warn are ranked like the rest. Only those without draws have no ranks."""
     rng = np.random.default_rng([zlib.crc32(row.encode()), number])
-    no_nuts = mock.patch.object(cmdstan, "nuts_chain", side_effect=Declined)
     try:
-        with no_nuts if row.endswith("fast") else contextlib.nullcontext():
-            found = ROWS[row](rng, seed=number)
-    except Declined:
-        return {"status": "declined"}
+        found = ROWS[row](rng, seed=number)
     except FitError as error:
         return {"status": "error", "problems": [str(error)]}
     ranks = {
@@ -68,7 +58,7 @@ def one_cohort(row, number):
     intervals = found.table[found.table["parameter"].isin(found.values)]
     truth = [found.values[name][0] for name in intervals["parameter"]]
     return {
-        "status": "warned" if found.problems else "clean",
+        "status": f"{'warned' if found.problems else 'clean'} by {found.sampler}",
         "problems": found.problems,
         "ranks": ranks,
         "ess": intervals["ess_bulk"].min(),
