@@ -12,7 +12,8 @@ import tempfile
 import time
 from pathlib import Path
 
-from risk_cases import QUIET, SIMULATED, print_table, real_cases, run_rpart, training_of
+from measure import print_table
+from risk_cases import QUIET, SIMULATED, real_cases, run_rpart, training_of
 
 import stanprog
 from stanprog.engine.context import running

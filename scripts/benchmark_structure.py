@@ -37,7 +37,7 @@ def series_of(cohort):
 def command(data, folder):
     """Seconds and peak memory in MB of the whole command, report included."""
     flags = [f"--{name}={value}" for name, value in COLUMNS.items()]
-    return stanprog_cost("structure", data, *flags, "--out", "out", folder=folder)
+    return stanprog_cost("structure", data, *flags, "--out", "out", folder=folder)[:2]
 
 
 def row(task, ours, theirs=None):

@@ -15,6 +15,7 @@ import psutil
 class Cost(NamedTuple):
     seconds: float
     megabytes: float
+    function_seconds: float = 0.0
 
 
 def measure(words: list[object], **settings) -> Cost:
@@ -26,7 +27,7 @@ def measure(words: list[object], **settings) -> Cost:
                 family = [process, *process.children(recursive=True)]
                 peak = max(peak, sum(member.memory_info().rss for member in family))
             with contextlib.suppress(subprocess.TimeoutExpired, psutil.TimeoutExpired):
-                status = process.wait(0.1)
+                status = process.wait(0.05)
                 break
         if status:
             log.seek(0)
@@ -36,14 +37,18 @@ def measure(words: list[object], **settings) -> Cost:
 
 def stanprog_cost(*words: object, folder: Path, cached: bool = False) -> Cost:
     """One command in `folder`, from an empty fit cache unless `cached`."""
-    cache = folder / "cache"
-    if not cached:
-        for entry in cache.glob("*.zip"):
-            entry.unlink()
+    cache, record = folder / "cache", folder / "function_seconds"
+    for entry in [record, *([] if cached else cache.glob("*.zip"))]:
+        entry.unlink(missing_ok=True)
     environment = os.environ | {"STANPROG_CACHE": str(cache)}
     environment.pop("PYTHONDONTWRITEBYTECODE", None)
-    return measure([sys.executable, "-m", "stanprog", *words], cwd=folder, env=environment)
+    program = [sys.executable, Path(__file__).with_name("timed_command.py"), record]
+    cost = measure([*program, *words], cwd=folder, env=environment)
+    return cost._replace(function_seconds=float(record.read_text()))
 
 
-def median_cost(runs: int, *words: object, **settings) -> Cost:
-    return sorted(stanprog_cost(*words, **settings) for _ in range(runs))[runs // 2]
+def print_table(header, lines):
+    """As Markdown, each line as soon as it is known."""
+    print("\n| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
+    for line in lines:
+        print("| " + " | ".join(map(str, line)) + " |", flush=True)

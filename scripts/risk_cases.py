@@ -61,10 +61,3 @@ def run_rpart(training, options, variants, repeats=1):
         script = Path(__file__).parent / "peers" / "rpart_risk.R"
         subprocess.run(["Rscript", script, *files], check=True)
         return json.loads(files[2].read_text())
-
-
-def print_table(header, lines):
-    """As Markdown, each line as soon as it is known."""
-    print("\n| " + " | ".join(header) + " |\n|" + " --- |" * len(header))
-    for line in lines:
-        print("| " + " | ".join(map(str, line)) + " |", flush=True)

@@ -5,7 +5,8 @@ Needs Rscript with rpart and jsonlite. STANPROG_COHORTS adds the real cohorts.
 
 import numpy as np
 import pandas as pd
-from risk_cases import QUIET, SIMULATED, print_table, real_cases, run_rpart, training_of
+from measure import print_table
+from risk_cases import QUIET, SIMULATED, real_cases, run_rpart, training_of
 
 import stanprog
 from stanprog.risk.resampling import interval, resample

@@ -85,7 +85,7 @@ class Population:
         """Each named array of `summary`, joined over all chunks along its last axis."""
         paired = (cohort.fellow >= 0) & self.variant.nested
         slow = self.variant.family in SKEWS and self.variant.varying
-        size = max((4096 if slow else 12288) // len(self), 1)
+        size = max((2048 if slow else 12288) // len(self), 1)
         chunks = [
             eyes[start : start + size]
             for eyes in (np.flatnonzero(paired), np.flatnonzero(~paired))
