@@ -13,6 +13,7 @@ functions {
   #include elliptical.stanfunctions
   #include skew.stanfunctions
   #include skewed.stanfunctions
+  #include clusters.stanfunctions
 }
 data {
   int<lower=1, upper=4> family; // gaussian, student, loggamma, sech
@@ -50,7 +51,17 @@ data {
 }
 transformed data {
   vector[eyes - pairs] cluster_visits = cluster_sums(to_vector(visits), pairs);
-  matrix[nested * eyes, 3] patient_design = design[1 : (nested * eyes)];
+  matrix[eyes, 4] known = append_col(design, to_vector(visits));
+  // A skewed cluster's nested integrals take far more memory than the rest.
+  int room = min(family > 2 && (nested || varying) ? 32 : 256, 2 * ((eyes + 1) %/% 2));
+  int blocks = size(split_into_blocks(eyes, pairs, room));
+  array[blocks, 2 + room] int layout = split_into_blocks(eyes, pairs, room);
+  array[blocks, 1 + 4 * room] real block_known;
+  array[blocks, 3] int block_facts;
+  for (k in 1 : blocks) {
+    block_known[k] = append_array({fineness}, to_array_1d(known[layout[k, 3 : ]]));
+    block_facts[k] = {layout[k, 1], layout[k, 2], family};
+  }
 }
 parameters {
   real intercept;
@@ -99,29 +110,30 @@ transformed parameters {
     }
     
     // From here on everything is in units of the noise scale.
-    matrix[eyes, 2] e = residuals / noise_scale;
-    vector[eyes - pairs] rest = cluster_sums(squares, pairs) / square(noise_scale);
-    vector[1 + nested] s0 = intercept_scale / noise_scale;
-    vector[1 + nested] s1 = slope_scale / noise_scale;
-    vector[1 + nested] alone = s0 .* sqrt(1 - square(correlation));
-    vector[1 + nested] shared = s0 .* correlation;
-    matrix[eyes, 2] f = loading(design, alone[1], 0);
-    matrix[eyes, 2] g = loading(design, shared[1], s1[1]);
-    matrix[nested * eyes, 2] p = loading(patient_design, alone[1 + nested], 0);
-    matrix[nested * eyes, 2] q = loading(patient_design, shared[1 + nested], s1[1 + nested]);
-    vector[eyes - pairs] clusters;
-    if (family <= 2) {
-      clusters = elliptical_log_likelihood(e, rest, cluster_visits, f, g, p, q, pairs,
-                   sum(tail_df) / 2, sum(noise_df) / 2, fineness);
-    } else {
-      clusters = skewed_log_likelihood(e, rest, cluster_visits, f, g, p, q, pairs,
-                   sum(noise_df) / 2, family == 3 ? inv_square(skew[1]) : skew[1], 
-                   family == 4, fineness);
-    }
+    matrix[eyes, 3] own = append_col(residuals / noise_scale, squares / square(noise_scale));
+    vector[1 + nested] alone = intercept_scale .* sqrt(1 - square(correlation));
+    vector[3 + 3 * nested] factors = to_vector(
+                                               [alone', (intercept_scale .* correlation)',
+                                                slope_scale'])
+                                     / noise_scale;
+    real a = sum(tail_df) / 2;
+    real b = sum(noise_df) / 2;
+    real shape = family == 3 ? inv_square(skew[1]) : sum(skew);
     real per_visit = log(noise_scale) + 0.5 * log(2 * pi());
-    log_likelihood = sum(clusters) - sum(visits) * per_visit;
     if (pointwise) {
-      cluster_log_likelihood = clusters - cluster_visits * per_visit;
+      cluster_log_likelihood = cluster_log_likelihoods(own, known, pairs, family, factors[ : 3],
+                                 factors[4 : ], a, b, shape, fineness)
+                               - cluster_visits * per_visit;
+      log_likelihood = sum(cluster_log_likelihood);
+    } else {
+      array[blocks] vector[3 * room] block_own;
+      for (k in 1 : blocks) {
+        block_own[k] = to_vector(own[layout[k, 3 : ]]);
+      }
+      log_likelihood = sum(
+                           map_rect(block_job, append_row([a, b, shape]', factors), block_own,
+                                    block_known, block_facts))
+                       - sum(visits) * per_visit;
     }
   }
 }

@@ -5,6 +5,7 @@ import pytest
 from rates.quadrature_cases import SETTINGS, errors, hard_cohort, per_cluster, point
 
 import stanprog
+from stanprog.engine import cmdstan
 from stanprog.rates.options import PRIORS, RatesOptions
 from stanprog.rates.prepare import prepare
 from stanprog.rates.program import FAMILIES, Program
@@ -44,11 +45,12 @@ def test_stan_and_the_kernel_agree_at_random_parameters(family, seed):
     np.testing.assert_allclose(stan, kernel, atol=1e-3, rtol=0)
 
 
-@pytest.mark.parametrize("nested", [False, True])
-def test_they_agree_on_a_cohort_large_enough_for_map_rect(nested):
-    options = RatesOptions(outcome="rnfl")
-    cohort = prepare(stanprog.simulate("rnfl", 13_500), options).cohort
-    program = Program(cohort, Variant("student", nested, True), PRIORS)
-    clusters, stan, kernel, _ = per_cluster(program, point(program, SETTINGS["typical"]))
-    assert len(clusters) > 8000
-    np.testing.assert_allclose(stan, kernel, atol=1e-3, rtol=0)
+@pytest.mark.parametrize("family", ["gaussian", "student", "sech"])
+@pytest.mark.parametrize(("nested", "eyes"), [(False, 256), (False, 601), (True, 31), (True, 901)])
+def test_the_blocks_hold_every_cluster_once(family, nested, eyes):
+    cohort = prepare(stanprog.simulate("rnfl", eyes), RatesOptions(outcome="rnfl")).cohort
+    program = Program(cohort, Variant(family, nested, family != "gaussian"), PRIORS)
+    at = point(program, SETTINGS["typical"])
+    total = cmdstan.log_densities(program.target(), False, at[None])[0] + program.log_jacobian
+    # A cluster counts for 2 at least, and its quadrature errs by 0.0001 or so.
+    assert total == pytest.approx(per_cluster(program, at)[2].sum(), abs=1e-4 * eyes)
