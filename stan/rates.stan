@@ -37,6 +37,10 @@ data {
   vector[visit_columns > 0 ? sum(visits) : 0] leftover;
   matrix[visit_columns, rows(leftover)] leftover_covariates;
   
+  // How finely the data fix a slope and a visit's effect, against a level. They speed the search.
+  real<lower=0> slope_step;
+  real<lower=0> visit_step;
+  
   int<lower=0, upper=1> use_prior;
   real<lower=0> prior_coefficient_sd;
   real<lower=0> prior_scale;
@@ -53,7 +57,7 @@ transformed data {
   vector[eyes - pairs] cluster_visits = cluster_sums(to_vector(visits), pairs);
   matrix[eyes, 4] known = append_col(design, to_vector(visits));
   // A skewed cluster's nested integrals take far more memory than the rest.
-  int room = min(family > 2 && (nested || varying) ? 32 : 256, 2 * ((eyes + 1) %/% 2));
+  int room = min(family > 2 && (nested || varying) ? 16 : 256, 2 * ((eyes + 1) %/% 2));
   int blocks = size(split_into_blocks(eyes, pairs, room));
   array[blocks, 2 + room] int layout = split_into_blocks(eyes, pairs, room);
   array[blocks, 1 + 4 * room] real block_known;
@@ -65,10 +69,10 @@ transformed data {
 }
 parameters {
   real intercept;
-  real slope;
+  real<multiplier=slope_step> slope;
   vector[eye_columns] level_effects;
-  vector[eye_columns] slope_effects;
-  vector[visit_columns] visit_effects;
+  vector<multiplier=slope_step>[eye_columns] slope_effects;
+  vector<multiplier=visit_step>[visit_columns] visit_effects;
   // One element for the eye, and a second for the patient when nested.
   vector<lower=0>[1 + nested] intercept_scale;
   vector<lower=0>[1 + nested] slope_scale;

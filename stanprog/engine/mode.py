@@ -14,7 +14,7 @@ from stanprog.engine.fanout import spread
 from stanprog.engine.target import Report, Target
 
 # Steps of the differences. A bounded parameter is on a log scale; a free one may be tiny.
-BOUNDED_STEP, FREE_STEP = 0.002, 1e-6
+BOUNDED_STEP, FREE_STEP = 0.001, 1e-6
 # A flat direction, such as a correlation whose variance is zero, gets this SD when unbounded.
 WIDEST = 3.0
 RESTARTS = 3
@@ -80,17 +80,16 @@ def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
 
 
 def _examine(target: Target, point: Floats, use_prior: bool) -> Mode:
-    """The covariance is the inverse of minus the Hessian, from central differences of gradients."""
-    free = target.unconstrain(point)
+    """The covariance is the inverse of minus the Hessian, from differences of gradients."""
     steps = np.where(np.isfinite(target.each("lower")), BOUNDED_STEP, FREE_STEP)
-    shifts = np.vstack([0 * steps, np.diag(steps)])
-    sides = [target.constrain(free + sign * shifts)[0] for sign in (1, -1)]
-    found = spread(partial(cmdstan.gradients, target, use_prior), sides)
-    up, down = (np.nan_to_num(side[1:, 1:], posinf=0, neginf=0) for side in found)
-    hessian = (down - up) / (2 * steps[:, None])
+    points = target.constrain(target.unconstrain(point) + np.vstack([0 * steps, np.diag(steps)]))[0]
+    found = np.vstack(
+        spread(partial(cmdstan.gradients, target, use_prior), np.array_split(points, 2))
+    )
+    hessian = np.nan_to_num(found[0, 1:] - found[1:, 1:], posinf=0, neginf=0) / steps[:, None]
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
     covariance = (vectors / np.maximum(np.abs(values), WIDEST**-2)) @ vectors.T
-    return Mode(point, found[0][0, 0], found[0][0, 1:], (covariance + covariance.T) / 2)
+    return Mode(point, found[0, 0], found[0, 1:], (covariance + covariance.T) / 2)
 
 
 def maximise(target: Target, label: str = "") -> Maximum:

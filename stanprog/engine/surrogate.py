@@ -114,6 +114,7 @@ def _whitening(
     spread = np.atleast_2d(np.cov(coordinates[:, :curved].T, aweights=weights, ddof=0))
     whiten = np.zeros((coordinates.shape[1],) * 2)
     whiten[:curved, :curved] = np.linalg.inv(np.linalg.cholesky(spread)).T
-    precision = np.linalg.inv(mode.covariance)[np.ix_(linear, linear)]
+    steps = target.each("multiplier")
+    precision = np.linalg.inv(mode.covariance * np.outer(steps, steps))[np.ix_(linear, linear)]
     whiten[curved:, curved:] = np.linalg.cholesky(precision)
     return np.average(coordinates, axis=0, weights=weights), whiten

@@ -28,7 +28,7 @@ Report = Callable[[dict[str, Floats]], dict[str, Floats]]
 class Parameter:
     """One declaration of the `parameters` block: a number, or a vector that may be empty.
 
-    The bounds repeat the declaration's; an upper bound needs a lower one. Set
+    The bounds and the multiplier repeat the declaration's; an upper bound needs a lower one. Set
     `skewed` when the posterior trails away from the lower bound, as a gamma density does,
     and `linear` for regression coefficients, whose posterior is normal given the rest.
     """
@@ -39,6 +39,7 @@ class Parameter:
     upper: float = math.inf
     skewed: bool = False
     linear: bool = False
+    multiplier: float = 1.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -93,7 +94,7 @@ class Target:
     def unconstrain(self, points: Floats) -> Floats:
         """Stan's own map to the unbounded scale, from at least a hair inside the bounds."""
         lower, width, above, between = self._bounds()
-        free = np.array(points, float)
+        free = points / self.each("multiplier")
         free[..., above] = np.log(np.maximum(free - lower, 1e-12)[..., above])
         share = (free[..., between] - lower[between]) / width[between]
         free[..., between] = special.logit(np.clip(share, 1e-12, 1 - 1e-12))
@@ -102,7 +103,8 @@ class Target:
     def constrain(self, free: Floats) -> tuple[Floats, Floats]:
         """The points, and each element's derivative with respect to its unbounded value."""
         lower, width, above, between = self._bounds()
-        points, slope = free.copy(), np.ones_like(free)
+        slope = np.ones_like(free) * self.each("multiplier")
+        points = free * slope
         slope[..., above] = np.exp(free[..., above])
         points[..., above] = lower[above] + slope[..., above]
         share = special.expit(free[..., between])

@@ -110,26 +110,53 @@ class Program:
             "min_tail_df": variant.min_tail_df if variant.family == "student" else 1,
             "max_df": MAX_DF,
             "skew_limits": SKEW_LIMITS.get(variant.family, (0, 1)),
+            **{f"{name}_step": step for name, step in self._steps.items()},
             "pointwise": 0,
         }
 
-    def _parameters(self) -> tuple[Parameter, ...]:
-        variant, reduced = self.variant, self.standard.reduced
-        levels, family = 1 + variant.nested, variant.family
+    @functools.cached_property
+    def _steps(self) -> dict[str, float]:
+        """The standard errors of a slope and a visit effect, as shares of a level's."""
+        start = self._start
+        spread = np.sqrt((self.standard.reduced.design[:, 2] ** 2).mean())
+        slope = np.hypot(start["slope_scale"], start["noise"] / spread)
+        visit = start["noise"] / np.sqrt(self.standard.reduced.visits.mean())
+        return {"slope": round(slope, 4) + 1e-4, "visit": round(visit, 4) + 1e-4}
+
+    @functools.cached_property
+    def _start(self) -> dict[str, float]:
+        reduced = self.standard.reduced
         spare = np.maximum(reduced.visits - 2, 0).sum()
         noise = np.sqrt(reduced.squares[:, 0, 0].sum() / spare) if spare else 0.3
         spread, rise = reduced.design[:, 2], reduced.projected[:, 1, 0]
         slope = spread @ rise / (spread @ spread)
         excess = ((rise - slope * spread) ** 2).sum() - noise**2 * (spread > 0).sum()
-        slope_scale = np.sqrt(max(excess / (spread @ spread), (0.2 * noise) ** 2) / levels)
+        slope_scale = np.sqrt(max(excess / (spread @ spread), (0.2 * noise) ** 2))
+        return {"slope": slope, "slope_scale": slope_scale, "noise": noise}
+
+    def _parameters(self) -> tuple[Parameter, ...]:
+        variant, steps = self.variant, self._steps
+        levels, family = 1 + variant.nested, variant.family
+        slope, noise = self._start["slope"], self._start["noise"]
+        slope_scale = self._start["slope_scale"] / levels**0.5
         floor = variant.min_tail_df
         skew = [0.5] * (family in SKEWS)
         return (
             Parameter("intercept", round(-slope * self.standard.years.mean(), 6), linear=True),
-            Parameter("slope", round(slope, 6), linear=True),
+            Parameter("slope", round(slope, 6), linear=True, multiplier=steps["slope"]),
             Parameter("level_effects", np.zeros(len(variant.eye_columns)), linear=True),
-            Parameter("slope_effects", np.zeros(len(variant.eye_columns)), linear=True),
-            Parameter("visit_effects", np.zeros(len(variant.visit_columns)), linear=True),
+            Parameter(
+                "slope_effects",
+                np.zeros(len(variant.eye_columns)),
+                linear=True,
+                multiplier=steps["slope"],
+            ),
+            Parameter(
+                "visit_effects",
+                np.zeros(len(variant.visit_columns)),
+                linear=True,
+                multiplier=steps["visit"],
+            ),
             Parameter("intercept_scale", np.full(levels, 0.8 / levels**0.5), 0),
             Parameter("slope_scale", np.full(levels, round(0.8 * slope_scale, 6) + 1e-6), 0),
             Parameter("correlation", np.zeros(levels), -1, 1),
