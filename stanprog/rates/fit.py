@@ -6,6 +6,7 @@ import pandas as pd
 
 from stanprog.bundle import Bundle
 from stanprog.engine.context import running
+from stanprog.errors import counted
 from stanprog.options import takes
 from stanprog.rates.assess import assess, calibration, fitted_values
 from stanprog.rates.estimate import Estimate, estimate
@@ -140,7 +141,9 @@ def _notes(comparison: pd.DataFrame, fits: dict[str, Estimate]) -> list[str]:
     ]
     doubtful = comparison.get("unreliable_patients", pd.Series([0])).max()
     if len(comparison) > 1 and doubtful:
-        notes.append(f"LOO is imprecise for up to {doubtful} patients (see comparison.csv).")
+        notes.append(
+            f"LOO is imprecise for up to {counted(doubtful, 'patient')} (see comparison.csv)."
+        )
     return notes
 
 

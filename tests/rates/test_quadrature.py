@@ -54,3 +54,16 @@ def test_the_blocks_hold_every_cluster_once(family, nested, eyes):
     total = cmdstan.log_densities(program.target(), False, at[None])[0] + program.log_jacobian
     # A cluster counts for 2 at least, and its quadrature errs by 0.0001 or so.
     assert total == pytest.approx(per_cluster(program, at)[2].sum(), abs=1e-4 * eyes)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_points_undoes_report(family):
+    options = RatesOptions(outcome="rnfl", covariates="age + sex", worse="higher")
+    prepared = prepare(stanprog.simulate("rnfl", 40), options)
+    program = Program(prepared.cohort, prepared.variant(family), PRIORS)
+    target = program.target()
+    free = np.random.default_rng(0).normal(size=(5, len(target.columns)))
+    points = target.constrain(free)[0]
+    np.testing.assert_allclose(
+        program.points(program.report(target.named(points))), points, atol=1e-9
+    )
