@@ -60,12 +60,11 @@ def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
     executable(target.program)
     first = target.each("start").astype(float)
 
-    def climb(start: Floats) -> Mode:
-        return _examine(
-            target, cmdstan.optimise(target, start, use_prior, tolerance / 30), use_prior
-        )
+    def climb(start: Floats, least_gain: float = tolerance / 1000) -> Mode:
+        return _examine(target, cmdstan.optimise(target, start, use_prior, least_gain), use_prior)
 
-    mode = climb(first)
+    # The last digits cost many steps and seldom matter, so only a restart insists on them.
+    mode = climb(first, tolerance / 30)
     stranded = mode.flat & np.isfinite(target.each("lower"))
     if stranded.any():
         # An overshoot can leave a scale where its logarithm has no slope, which looks like a peak.

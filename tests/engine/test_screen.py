@@ -1,4 +1,4 @@
-"""The screened proposal must be exact whatever its surrogate says, and efficient when it is right."""
+"""The screened proposal is exact whatever its surrogate says, and efficient when that is right."""
 
 import dataclasses
 from pathlib import Path
