@@ -25,6 +25,8 @@ from stanprog.growth.starts import walled
 # Draws that go on to the eyes and into model.json.
 KEPT_DRAWS = 400
 TABLE_DRAWS = 4000
+# The data fix the angle when its standard error is below this, half of its prior's.
+KNOWN_ANGLE = 0.2
 DIAGNOSTICS = {"ess_bulk": "min", "ess_tail": "min", "r_hat": "max"}
 
 
@@ -152,25 +154,33 @@ def _from(program: Program, point: Floats, steps: Floats) -> Target:
 
 
 def _posterior_target(program: Program) -> Target:
-    """Among walls (see starts.py), the start whose mode holds the most mass.
+    """Half a turn of the angle with the effects reversed has the same likelihood and another prior.
 
-    Half a turn of the angle with the effects reversed has the same likelihood and another prior.
+    A climb from no effect may end half a turn from the prior's centre, so where the data fix
+    the angle the start is the likelihood's peak. Among walls (see starts.py) it is whichever
+    start's mode holds the most mass.
     """
     plain, steps = program.guess()
-    if not program.columns or not walled(program, peak := find_peak(program, False)[0].point):
+    if not program.columns:
         return _from(program, plain, steps)
-    targets = [_from(program, plain, steps)]
-    for turns in np.floor((plain[ANGLE] - peak[ANGLE]) / np.pi) + np.arange(2):
-        turned = peak.copy()
-        turned[ANGLE] += turns * np.pi
-        turned[EFFECTS] *= (-1) ** turns
-        targets.append(_from(program, turned, program.steps(peak)))
+    peak, _ = find_peak(program, False)
+    turns = (plain[ANGLE] - peak.point[ANGLE]) / np.pi
+
+    def turned(halves: float) -> Target:
+        point = peak.point.copy()
+        point[ANGLE] += halves * np.pi
+        point[EFFECTS] *= (-1) ** halves
+        return _from(program, point, program.steps(point))
+
+    if not walled(program, peak.point):
+        known = peak.converged and np.linalg.norm(peak.root[ANGLE]) < KNOWN_ANGLE
+        return turned(np.round(turns)) if known else _from(program, plain, steps)
+    targets = [_from(program, plain, steps), turned(np.floor(turns)), turned(np.ceil(turns))]
 
     def log_mass(target: Target) -> float:
         mode = find_mode(target, use_prior=True, tolerance=0.1)
         volume = np.linalg.slogdet(mode.covariance)[1] / 2
-        return np.nan_to_num(
-            mode.height + volume + np.log(target.data["basis"].sum(axis=0)).sum(), nan=-np.inf
-        )
+        volume += np.log(target.data["basis"].sum(axis=0)).sum()
+        return np.nan_to_num(mode.height + volume, nan=-np.inf)
 
     return max(targets, key=log_mass)

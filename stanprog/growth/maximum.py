@@ -191,6 +191,8 @@ def _newton(
     count, size = len(starts), root.shape[1]
     inverse, (step, slope) = np.tile(np.eye(size), (count, 1, 1)), np.zeros((2, count, size))
     limit, moving = None, np.arange(count)
+    # A fixed point is no maximum, so its log-likelihood needs a closer approach.
+    aim = TOLERANCE if iterated and weights is None else SHORTFALL
     for _ in range(NEWTON_STEPS):
         posed = partial(program.target, weights=_rows(weights, moving), singly=True)
         target = posed(points[moving], root, working=_rows(working, moving))
@@ -202,7 +204,7 @@ def _newton(
         working = None if working is None else _rework(points, working)
         shortfall = np.maximum(slope**2, step**2).sum(axis=1) / 2
         limit = 100 * shortfall if limit is None else limit
-        if not len(moving := np.flatnonzero((shortfall >= SHORTFALL) & (shortfall < limit))):
+        if not len(moving := np.flatnonzero((shortfall >= aim) & (shortfall < limit))):
             break
     return _from_step(points) if iterated else points, shortfall < SHORTFALL
 

@@ -1,12 +1,15 @@
 """Covariates that reverse the rate's sign give the likelihood several peaks."""
 
+import dataclasses
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import special, stats
 
-from stanprog.growth import maximum
+from stanprog.growth import estimate, maximum
 from stanprog.growth.options import GrowthOptions
+from stanprog.growth.program import ANGLE, EFFECTS
 from stanprog.growth.simulate import simulate_atrophy
 from stanprog.growth.study import read_study
 
@@ -39,6 +42,22 @@ def test_the_true_peak_is_found_where_a_covariate_reverses_the_rate(quick, metho
     # Twice the gain over the truth is chi-square, on six parameters.
     gain = fit.comparison.query("chosen")["log_likelihood"].item() - truth
     assert 0 < 2 * gain < stats.chi2.ppf(0.999, 6)
+
+
+@pytest.mark.parametrize("halves", [-2, 1])
+def test_the_posterior_starts_on_the_priors_turn_of_the_angle(monkeypatch, risks, halves):
+    program = read_study(simulate_atrophy(300, 21), GrowthOptions(covariates=risks)).programs[0]
+    peak, _ = maximum.find_peak(program, False)
+    point = peak.point.copy()
+    point[ANGLE] += halves * np.pi
+    point[EFFECTS] *= (-1) ** halves
+    monkeypatch.setattr(
+        estimate, "find_peak", lambda *_: (dataclasses.replace(peak, point=point), 0)
+    )
+    (start,) = estimate._posterior_target(program).data["origin"]
+    assert abs(start[ANGLE] - 0.5) < np.pi / 2
+    for name in ("rate:hypertension", "intercept:hypertension"):
+        assert program.report(start)[name] == pytest.approx(program.report(point)[name])
 
 
 def test_an_ordinary_cohort_needs_no_search(monkeypatch, risks):
