@@ -4,7 +4,7 @@ Usage: python scripts/benchmark.py [CASE ...] [--sizes N ...] [--seed N] [--work
 
 All of it takes about an hour on two cores; run it alone. The peers need Rscript with lme4, brms,
 cmdstanr, MCMCpack, mcr, rpart and jsonlite. The first brms chains take another hour, and are kept
-in --work. Each command starts from an empty fit cache and writes its report.
+in --work. Each command starts from an empty fit cache and leaves its report there too.
 """
 
 import argparse
@@ -24,8 +24,7 @@ SHORT = 8
 HEADER = ["Case", "Eyes", "Command, s", "Function, s", "MB", "Peer", "Peer, s", "Peer / function"]
 
 
-def cost_of(case, data, eyes):
-    folder = data.parent / "scratch"
+def cost_of(case, data, eyes, folder):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / "study.toml").write_text(STUDY.format(data=data.as_posix()))
@@ -48,7 +47,9 @@ def line(name, eyes, given):
     data = given.work / f"{case.cohort}_{eyes}_{given.seed}.csv"
     if not data.exists():
         COHORTS[case.cohort](eyes, given.seed).to_csv(data, index=False)
-    seconds, megabytes, function = cost_of(case, data, eyes)
+    folder = given.work / f"{name}_{eyes}"
+    seconds, megabytes, function = cost_of(case, data, eyes, folder)
+    shutil.rmtree(folder / "cache", ignore_errors=True)
     theirs = case.peer[1](data, eyes) if case.peer and given.peers else None
     peer = [case.peer[0], f"{theirs:,.2f}", f"{theirs / function:,.1f}"] if theirs else [""] * 3
     return [name, f"{eyes:,}", f"{seconds:.1f}", f"{function:.2f}", f"{megabytes:,.0f}", *peer]
@@ -81,6 +82,8 @@ def main():
         (n, eyes) for n in given.cases or CASES for eyes in CASES[n].sizes if eyes in given.sizes
     ]
     print_table(HEADER, (line(name, eyes, given) for name, eyes in runs))
+    sizes = [report.stat().st_size for report in given.work.rglob("report.html")]
+    print(f"\nThe largest of {len(sizes)} reports has {max(sizes, default=0) / 1e6:.2f} MB.")
 
 
 if __name__ == "__main__":
