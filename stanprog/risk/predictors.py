@@ -106,9 +106,9 @@ def fellow_visits(visits: Visits) -> Ints:
 def read_values(visits: Visits, predictor: Predictor, fellow: Ints) -> pd.Series:
     """One value per visit, taken from that visit or an earlier one."""
     if predictor.categorical:
-        values = visits.values(predictor.column, categorical=True)
+        values = visits.values(predictor.column, categorical=True, baseline=True)
     else:
-        values = pd.Series(visits.numbers(predictor.column))
+        values = pd.Series(visits.numbers(predictor.column, baseline=True))
     return _placed(visits, predictor, values, fellow)
 
 
@@ -146,7 +146,7 @@ def _terms(formula: str, visits: Visits) -> list[Term]:
 def _read(visits: Visits, term: Term, options: RiskOptions) -> tuple[Predictor, pd.Series]:
     name = normal(term.column)
     as_text = term.categorical or name == normal(options.patient)
-    values = visits.values(term.column, categorical=as_text)
+    values = visits.values(term.column, categorical=as_text, baseline=True)
     categorical = values.dtype == object
     words = pd.Series(values.dropna().unique() if categorical else [], dtype=str)
     if (visits.dated and name == normal(options.time)) or words.str.fullmatch(_DATE).any():

@@ -118,8 +118,11 @@ class Visits:
         order = np.lexsort([values, visit])
         return pd.Series(values[order]).groupby(visit).mean().to_numpy()
 
-    def numbers(self, name: str) -> Floats:
-        return self.averaged(self.sheet.numbers(name))
+    def numbers(self, name: str, *, baseline: bool = False) -> Floats:
+        numbers = self.sheet.numbers(name)
+        return self.averaged(
+            self.for_both_eyes(pd.Series(numbers)).to_numpy() if baseline else numbers
+        )
 
     def for_both_eyes(self, per_row: pd.Series) -> pd.Series:
         """A column that is filled only on each patient's first row serves for all their rows."""

@@ -102,3 +102,17 @@ def test_a_damaged_tree_is_refused(tree_file, tmp_path, damage, message):
     (tmp_path / "model.json").write_text(json.dumps(model))
     with pytest.raises(InputError, match=message):
         stanprog.fit_risk(NEW_EYES, tree_file=tmp_path)
+
+
+def test_a_predictor_on_each_patients_first_row_serves_both_eyes(grow, cohort, tmp_path):
+    outcome = cohort.groupby("patient")["ga"].transform("max")
+    full = cohort.assign(score=outcome * 1.0, group=np.where(outcome, "yes", "no"))
+    first = ~full["patient"].duplicated()
+    sparse = full.assign(score=full["score"].where(first), group=full["group"].where(first))
+    for predictor in ("score", "group"):
+        whole, once = (grow(d, predictors=predictor, bootstrap=0) for d in (full, sparse))
+        assert len(whole.nodes) > 1
+        pd.testing.assert_frame_equal(once.nodes, whole.nodes)
+        tree = whole.save(tmp_path / predictor, report=False)
+        scores = (stanprog.fit_risk(d, tree_file=tree, bootstrap=0).scores for d in (full, sparse))
+        pd.testing.assert_frame_equal(*scores)
