@@ -34,8 +34,9 @@ data {
   // Visit covariates: Q'z, and the parts of y and z that an eye's own line leaves.
   int<lower=0> visit_columns;
   matrix[visit_columns, 2 * eyes] projected_covariates;
-  vector[visit_columns > 0 ? sum(visits) : 0] leftover;
-  matrix[visit_columns, rows(leftover)] leftover_covariates;
+  int<lower=0> leftovers; // Stan would work out a size such as sum(visits) anew for each element.
+  vector[leftovers] leftover;
+  matrix[visit_columns, leftovers] leftover_covariates;
   
   // How finely the data fix a slope and a visit's effect, against a level. They speed the search.
   real<lower=0> slope_step;

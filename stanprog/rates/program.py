@@ -104,6 +104,7 @@ class Program:
             "eye_covariates": cohort.eye_design[order].T,
             "visit_columns": columns,
             "projected_covariates": reduced.projected[order, :, 1:].T.reshape(-1, 2 * len(order)),
+            "leftovers": len(leftover),
             "leftover": leftover[:, 0],
             "leftover_covariates": leftover[:, 1:].T,
             **{f"prior_{name}": value for name, value in self.priors.items()},
