@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.digits import number, told_apart
 from stanprog.errors import counted, listing
 from stanprog.growth.ages import OLDEST
 from stanprog.growth.lesions import AFTER_LESION
@@ -20,27 +21,20 @@ DECISIVE_AIC = 10
 LARGEST_USUAL_AREA = 100
 
 
-def _short(value: float) -> str:
-    return f"{value:#.3g}".removesuffix(".")
-
-
 def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
     rows = population.set_index("parameter")
 
     def quoted(name: str, unit: str) -> str:
         estimate, lower, upper = rows.loc[name, ["estimate", "lower", "upper"]]
-        limits = (
-            f" (95% interval {_short(lower)} to {_short(upper)})"
-            if np.isfinite(lower + upper)
-            else ""
-        )
-        return f"{_short(estimate)}{unit}{limits}"
+        shown, low, high = told_apart(estimate, lower, upper)
+        limits = f" (95% interval {low} to {high})" if np.isfinite(lower + upper) else ""
+        return f"{shown}{unit}{limits}"
 
     power = quoted("lambda", "") if "lambda" in rows.index else f"fixed at {figures['lambda']:g}"
     text = (
         f"In {counted(figures['eyes'], 'eye')} of {counted(figures['patients'], 'patient')}, a "
         f"lesion of {figures['at_area']:g} mm² grows by {quoted('area_rate', ' mm²/year')}, or "
-        f"{_short(rows['estimate']['sqrt_area_rate'])} mm/year in √area. The Box-Cox power λ is "
+        f"{number(rows['estimate']['sqrt_area_rate'])} mm/year in √area. The Box-Cox power λ is "
         f"{power}."
     )
     if (age := figures.get("onset_age_median", np.nan)) > 0:

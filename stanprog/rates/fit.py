@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from stanprog.bundle import Bundle
+from stanprog.digits import number, told_apart
 from stanprog.engine.context import running
 from stanprog.errors import counted
 from stanprog.options import takes
@@ -119,14 +120,15 @@ def _figures(best: Estimate, eyes: pd.DataFrame) -> dict[str, Any]:
 
 def _headline(best: Estimate, eyes: pd.DataFrame, options: RatesOptions) -> str:
     slope = best.table.set_index("parameter").loc["slope"]
+    shown, low, high = told_apart(*slope[["estimate", "lower", "upper"]])
     unit, count = f" {options.unit}".rstrip(), eyes["progressing"].sum()
     typical = "a typical eye"
     if any("[" in name for name in best.variant.eye_columns):
         typical += " of the reference categories"
     return (
-        f"In {typical}, {options.outcome} changes by {slope['estimate']:.3g}{unit} per year "
-        f"(95% interval {slope['lower']:.3g} to {slope['upper']:.3g}; {best.variant.family} "
-        f"model). The mean over all {len(eyes):,} eyes is {eyes['slope'].mean():.3g}, and "
+        f"In {typical}, {options.outcome} changes by {shown}{unit} per year "
+        f"(95% interval {low} to {high}; {best.variant.family} "
+        f"model). The mean over all {len(eyes):,} eyes is {number(eyes['slope'].mean())}, and "
         f"{count:,} ({count / len(eyes):.1%}) are progressing."
     )
 

@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from stanprog.report.page import COLOURS, Page, interval
+from stanprog.digits import interval
+from stanprog.report.page import COLOURS, Page
 from stanprog.report.parts import NAMES, cohort_sentence, outcome_label, p_value, shared_legend
 from stanprog.result import Result
 

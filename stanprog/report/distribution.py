@@ -2,9 +2,10 @@
 
 import pandas as pd
 
+from stanprog.digits import interval, number
 from stanprog.report import distribution_figures as figures
 from stanprog.report import distribution_studies as studies
-from stanprog.report.page import Page, interval, number
+from stanprog.report.page import Page
 from stanprog.report.parts import cohort_sentence, population_table
 from stanprog.result import Result
 

@@ -5,8 +5,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.digits import number
 from stanprog.distribution.secant import Secant
-from stanprog.report.page import COLOURS, GREY, Page, number
+from stanprog.report.page import COLOURS, GREY, Page
 from stanprog.report.parts import shared_legend
 from stanprog.result import Result
 

@@ -4,8 +4,9 @@ from typing import Any
 
 import pandas as pd
 
+from stanprog.digits import interval, number
 from stanprog.report import distribution_figures as figures
-from stanprog.report.page import Page, interval, number
+from stanprog.report.page import Page
 from stanprog.result import Result
 
 QUANTITIES = {

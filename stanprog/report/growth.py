@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from stanprog.digits import interval, number
 from stanprog.report import growth_figures as figures
-from stanprog.report.page import Page, interval, number
+from stanprog.report.page import Page
 from stanprog.report.parts import baseline_section, population_table
 from stanprog.result import Result
 

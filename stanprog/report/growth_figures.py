@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.report.page import COLOURS, GREY, Page, cloud, number
+from stanprog.digits import number
+from stanprog.report.page import COLOURS, GREY, Page, cloud
 from stanprog.report.parts import normal_quantiles
 from stanprog.result import Result
 

@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import special
 
 from stanprog.arrays import Floats
-from stanprog.report.page import GREY, Page, interval, number, told_apart
+from stanprog.digits import interval, number, told_apart
+from stanprog.report.page import GREY, Page
 from stanprog.result import Result
 
 NAMES = {

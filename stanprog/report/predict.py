@@ -4,7 +4,8 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.report.page import COLOURS, Page, interval, number
+from stanprog.digits import interval, number
+from stanprog.report.page import COLOURS, Page
 from stanprog.report.parts import cohort_sentence, outcome_label, probabilities
 from stanprog.result import Result
 

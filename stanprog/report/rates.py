@@ -2,8 +2,9 @@
 
 import pandas as pd
 
+from stanprog.digits import interval, number
 from stanprog.report import rates_figures as figures
-from stanprog.report.page import Page, interval, number, share
+from stanprog.report.page import Page, share
 from stanprog.report.parts import NAMES, baseline_section, population_table
 from stanprog.result import Result
 

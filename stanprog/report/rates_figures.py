@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from stanprog.report.page import COLOURS, GREY, Page, cloud, number
+from stanprog.digits import number
+from stanprog.report.page import COLOURS, GREY, Page, cloud
 from stanprog.report.parts import NAMES, normal_quantiles, outcome_label, probabilities
 from stanprog.result import Result
 

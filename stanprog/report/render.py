@@ -15,5 +15,5 @@ def report_files(result: Result) -> dict[str, bytes]:
 
     contents = result.contents() | {"summary": result.summary | {"from_cache": None}}
     with within(Context(cache=cache_folder() if result.use_cache else None)):
-        files, _ = cached("report", contents, ["report/*.py", "report/*.html"], draw)
+        files, _ = cached("report", contents, ["report/*.py", "report/*.html", "digits.py"], draw)
     return {name: content.encode() for name, content in files.items()}

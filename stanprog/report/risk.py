@@ -5,7 +5,8 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.report.page import Page, interval, number
+from stanprog.digits import interval, number
+from stanprog.report.page import Page
 from stanprog.report.risk_figures import draw_accuracy, draw_tree, draw_tuning, percent, percentile
 from stanprog.result import Result
 

@@ -5,8 +5,9 @@ from typing import Any
 
 import pandas as pd
 
+from stanprog.digits import interval, number
 from stanprog.report import structure_figures as draw
-from stanprog.report.page import Page, interval, number
+from stanprog.report.page import Page
 from stanprog.result import Result
 
 Tables = Mapping[str, pd.DataFrame]

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.report.page import Page, interval, number
+from stanprog.digits import interval, number
+from stanprog.report.page import Page
 
 
 def html(page):
