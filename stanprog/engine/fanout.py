@@ -6,10 +6,14 @@ import os
 from collections.abc import Callable, Iterable, Iterator
 from typing import Literal, TypeVar
 
+import numpy as np
+
+from stanprog.arrays import Floats
 from stanprog.engine.context import Context, current, progress, within
 from stanprog.errors import InputError
 
 ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
+CLUSTER_SHARES = 8
 Item = TypeVar("Item")
 Value = TypeVar("Value")
 
@@ -36,17 +40,33 @@ def spread(
         return [value for value in results if tick() or True]
 
 
+def by_rows(task: Callable[[Floats], Floats], rows: Floats, least: int, label: str = "") -> Floats:
+    """`task` on a share of the rows per worker, `least` or more each. It must treat rows alike."""
+    context = current()
+    workers = 1 if context.in_task else _workers(context, "threads")
+    shares = np.array_split(
+        rows, max(min(workers if workers > 0 else CLUSTER_SHARES, len(rows) // least), 1)
+    )
+    return np.concatenate(spread(task, shares, label))
+
+
+def _workers(context: Context, prefer: str) -> int:
+    """-1 stands for all of a cluster's."""
+    import joblib
+
+    backend, configured = joblib.parallel.get_active_backend()
+    remote = prefer != "here" and "dask" in type(backend).__module__
+    return context.jobs or (-1 if remote else configured if (configured or 0) > 0 else cores())
+
+
 def _parallel(
     task: Callable[[Item], Value], items: list[Item], context: Context, prefer: str
 ) -> Iterable[Value]:
     import joblib
 
-    backend, configured = joblib.parallel.get_active_backend()
-    remote = prefer != "here" and "dask" in type(backend).__module__
-    jobs = context.jobs or (-1 if remote else configured if (configured or 0) > 0 else cores())
     where = {"require": "sharedmem"} if prefer == "here" else {"prefer": prefer}
     inner = dataclasses.replace(context, in_task=True, progress=False)
-    pool = joblib.Parallel(jobs, return_as="generator", **where)
+    pool = joblib.Parallel(_workers(context, prefer), return_as="generator", **where)
     return pool(joblib.delayed(_run)(inner, task, item) for item in items)
 
 

@@ -10,7 +10,7 @@ from stanprog.arrays import Flags, Floats
 from stanprog.engine import cmdstan
 from stanprog.engine.build import executable
 from stanprog.engine.context import progress
-from stanprog.engine.fanout import spread
+from stanprog.engine.fanout import by_rows
 from stanprog.engine.target import Report, Target
 
 # Steps of the differences. A bounded parameter is on a log scale; a free one may be tiny.
@@ -82,9 +82,7 @@ def _examine(target: Target, point: Floats, use_prior: bool) -> Mode:
     """The covariance is the inverse of minus the Hessian, from differences of gradients."""
     steps = np.where(np.isfinite(target.each("lower")), BOUNDED_STEP, FREE_STEP)
     points = target.constrain(target.unconstrain(point) + np.vstack([0 * steps, np.diag(steps)]))[0]
-    found = np.vstack(
-        spread(partial(cmdstan.gradients, target, use_prior), np.array_split(points, 2))
-    )
+    found = by_rows(partial(cmdstan.gradients, target, use_prior), points, 3)
     hessian = np.nan_to_num(found[0, 1:] - found[1:, 1:], posinf=0, neginf=0) / steps[:, None]
     values, vectors = np.linalg.eigh((hessian + hessian.T) / 2)
     covariance = (vectors / np.maximum(np.abs(values), WIDEST**-2)) @ vectors.T

@@ -16,7 +16,7 @@ from stanprog.bundle import Bundle
 from stanprog.engine import cmdstan, diagnostics
 from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
-from stanprog.engine.fanout import spread
+from stanprog.engine.fanout import by_rows, spread
 from stanprog.engine.mode import Mode, find_mode
 from stanprog.engine.proposal import Proposal, efficiency
 from stanprog.engine.screen import Screen
@@ -79,7 +79,7 @@ def sample(
 
 
 def _step(target: Target, ingredients: list[Any], compute: Callable[[], Bundle]) -> Bundle:
-    """The mode and each finished chain are cached too, so an interrupted fit resumes."""
+    """The mode, evaluations and finished chains are cached too, so an interrupted fit resumes."""
     code = ["engine/cmdstan.py", "engine/mode.py", "engine/target.py"]
     return cached("step", [target.ingredients(), ingredients], code, compute)[0]
 
@@ -159,12 +159,11 @@ class _Sampler:
     def propose(self, proposal: Proposal | Screen, rng: np.random.Generator, count: int) -> _Batch:
         shape = (self.options.chains, -(-count // self.options.chains))
         points = proposal.draw(rng, shape[0] * shape[1])
-        chains = points.reshape(*shape, -1)
-        evaluate = partial(_evaluate, self.target)
-        heights = np.array(spread(evaluate, chains, f"{self.label}: {len(points):,} proposals"))
+        label = f"{self.label}: {len(points):,} proposals"
+        heights = by_rows(partial(_evaluate, self.target), points, 25, label).reshape(shape)
         weights = heights - proposal.log_density(points).reshape(shape)
         weights = np.where(np.isfinite(weights), weights, -np.inf)
-        return _Batch(chains, heights, weights, -rng.exponential(size=shape))
+        return _Batch(points.reshape(*shape, -1), heights, weights, -rng.exponential(size=shape))
 
     def nuts(self) -> Posterior:
         for length, acceptance in NUTS_ATTEMPTS:

@@ -203,4 +203,5 @@ class Program:
             np.column_stack([values[name] ** powers.get(name, 1) for name in images])
             for values in (images, named)
         )
-        return start + (given - known[0]) @ np.linalg.solve(known[1:] - known[0], steps)
+        points = start + (given - known[0]) @ np.linalg.solve(known[1:] - known[0], steps)
+        return target.constrain(target.unconstrain(points))[0]  # Rounding may cross a bound.

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stanprog.arrays import Flags, Floats
 from stanprog.bundle import Bundle
-from stanprog.engine.diagnostics import MAX_PARETO_K
+from stanprog.engine import diagnostics
 from stanprog.rates.estimate import Estimate
 from stanprog.rates.eyes import Judgement
 
@@ -28,7 +28,9 @@ def comparison_table(fits: Sequence[Estimate], assessed: Sequence[Bundle]) -> pd
             elpd_loo=-badness,
             elpd_difference=behind.sum(axis=1),
             difference_se=behind.std(axis=1) * np.sqrt(elpd.shape[1]),
-            unreliable_patients=[(eyes["pareto_k"] > MAX_PARETO_K).sum() for eyes in assessed],
+            unreliable_patients=[
+                (eyes["pareto_k"] > diagnostics.MAX_PARETO_K).sum() for eyes in assessed
+            ],
         )
     table["converged"] = [not fit.problems for fit in fits]
     return table.iloc[np.argsort(badness, kind="stable")].reset_index(drop=True)
