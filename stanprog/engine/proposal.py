@@ -21,6 +21,8 @@ from stanprog.errors import FitError
 
 TAIL_DF = 4.0
 TAIL_SCALE = 1.25
+# The heavy-tailed shares, and the least share of any normal.
+FIRST_TAIL, REFITTED_TAIL, LEAST_SHARE = 0.1, 0.15, 0.02
 # This root makes gamma-like and exponential posteriors nearly normal.
 ROOT = 0.3
 # A refitted proposal has this many normals, after this many steps of EM, each this much widened.
@@ -42,7 +44,7 @@ class Proposal:
         point, slope = target.constrain(target.unconstrain(mode.point))
         centre, stretch = _working(target, point)
         covariance = 1.05 * mode.covariance * np.outer(slope * stretch, slope * stretch)
-        return cls(target, np.ones(1), centre[None], covariance[None], 0.1)
+        return cls(target, np.ones(1), centre[None], covariance[None], FIRST_TAIL)
 
     @functools.cached_property
     def _factors(self) -> Floats:
@@ -102,19 +104,18 @@ class Proposal:
         counted = weights > 0.01 * weights.mean()
         working, weights = _working(self.target, points[counted])[0], weights[counted]
         centre, covariance = _moments(working, weights, self.covariances[0] / WIDEN)
-        found = (
-            self
-            if len(self.shares) > 1
-            else self._split(
-                centre, covariance, rng.choice(working, PARTS, p=weights / weights.sum())
-            )
-        )
+        found = self
+        if len(self.shares) == 1:
+            seeds = rng.choice(working, PARTS, p=weights / weights.sum())
+            found = self._split(centre, covariance, seeds)
         for _ in range(STEPS):
             owned = weights * special.softmax(found._parts(working)[1][1:], axis=0) + 1e-12
             parts = [(centre, covariance), *(_moments(working, w, covariance) for w in owned)]
             centres, covariances = (np.array(part) for part in zip(*parts, strict=True))
-            shares = np.append(0.0, owned.sum(axis=1) / weights.sum()) + 0.02
-            found = Proposal(self.target, shares / shares.sum(), centres, covariances, 0.15)
+            shares = np.append(0.0, owned.sum(axis=1) / weights.sum()) + LEAST_SHARE
+            found = Proposal(
+                self.target, shares / shares.sum(), centres, covariances, REFITTED_TAIL
+            )
         return dataclasses.replace(found, covariances=WIDEN * found.covariances)
 
     def _split(self, centre: Floats, covariance: Floats, seeds: Floats) -> Proposal:

@@ -29,6 +29,8 @@ WARM_UP = 10
 PILOT = 30
 # The efficiency at which the first proposal is cheaper to keep than to improve.
 GOOD = 0.9
+# Even independent draws need this margin, for every parameter's noisy checks to pass at once.
+DRAWS_PER_ESS = 2.2
 # Proposals per wanted effective draw, past which NUTS is the cheaper sampler.
 BUDGET = 200
 NUTS_ATTEMPTS = ((1, 0.9), (2, 0.99))
@@ -122,11 +124,8 @@ class _Sampler:
             if len(seen) == first + 1:
                 # Ask less of each new proposal, since each costs a pilot.
                 serves = worth > GOOD ** (1 + 2 * first)
-                more = (
-                    max(int(2.2 * wanted / worth**1.5), at_least)
-                    + WARM_UP * self.options.chains
-                    - size
-                )
+                draws = max(int(DRAWS_PER_ESS * wanted / worth**1.5), at_least)
+                more = draws + WARM_UP * self.options.chains - size
             else:
                 found = self.chained(own, spent)
                 sound = found.checks["pareto_k"] <= diagnostics.MAX_PARETO_K
