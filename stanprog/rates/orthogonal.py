@@ -13,7 +13,6 @@ import numpy as np
 
 from stanprog.arrays import Floats
 from stanprog.rates.cohort import Cohort
-from stanprog.rates.variant import Variant
 
 
 @dataclasses.dataclass(frozen=True)
@@ -21,13 +20,12 @@ class Orthogonal:
     """`error` is a typical line's sampling covariance (11, 12, 22) per unit of noise variance."""
 
     error: Floats
-    family: str
 
     @classmethod
-    def of(cls, cohort: Cohort, variant: Variant) -> Orthogonal:
+    def of(cls, cohort: Cohort) -> Orthogonal:
         r11, r12, r22 = cohort.reduced.design.T
         a, b, c = np.mean([r11**2, r11 * r12, r12**2 + r22**2], axis=1)
-        return cls(np.array([[c], [-b], [a]]) / (a * c - b * b), variant.family)
+        return cls(np.array([[c], [-b], [a]]) / (a * c - b * b))
 
     def __call__(self, stan: dict[str, Floats]) -> Floats:
         s0, s1, rho = (stan[name].T for name in ("intercept_scale", "slope_scale", "correlation"))

@@ -12,7 +12,8 @@ from stanprog.rates.options import ModelOptions
 from stanprog.rates.variant import Variant
 from stanprog.visits import covariates
 from stanprog.visits.covariates import Term
-from stanprog.visits.files import Source, normal
+from stanprog.visits.files import Source
+from stanprog.visits.header import normal
 from stanprog.visits.rules import apply_eye_rules, apply_test_rules
 from stanprog.visits.table import Visits, read_visits
 

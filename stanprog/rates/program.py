@@ -68,7 +68,7 @@ class Program:
         return np.concatenate([index[fellow > index], fellow[fellow > index], index[fellow < 0]])
 
     def target(self) -> Target:
-        orthogonal = Orthogonal.of(self.standard, self.variant)
+        orthogonal = Orthogonal.of(self.standard)
         return Target(SOURCE, self._data(self.standard), self._parameters(), orthogonal=orthogonal)
 
     def log_likelihoods(self, draws: Mapping[str, Floats], only: Flags | None = None) -> Floats:

@@ -15,7 +15,7 @@ from stanprog.errors import InputError, listing
 from stanprog.risk.options import RiskOptions
 from stanprog.risk.tree import CODES, MISSING
 from stanprog.visits.covariates import MAX_COLUMNS, Term, parse_terms
-from stanprog.visits.files import normal
+from stanprog.visits.header import normal
 from stanprog.visits.table import Visits
 
 # A category needs this many patients, so that no rule can single one out.

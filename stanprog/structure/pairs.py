@@ -13,7 +13,8 @@ from stanprog.errors import InputError, listing
 from stanprog.structure.lines import MIN_PAIRS
 from stanprog.structure.options import StructureOptions
 from stanprog.visits.fields import with_mean_sensitivity
-from stanprog.visits.files import Source, normal
+from stanprog.visits.files import Source
+from stanprog.visits.header import normal
 from stanprog.visits.layout import eye_column, open_sheet
 from stanprog.visits.options import PER_YEAR
 from stanprog.visits.rules import apply_eye_rules, apply_quality, apply_test_rules

@@ -11,7 +11,7 @@ from stanprog.output import csv_bytes
 from stanprog.study.plan import Analysis, Job
 from stanprog.study.shareable import PERSONAL
 from stanprog.study.stand_in import stand_in
-from stanprog.visits.files import normal
+from stanprog.visits.header import normal
 from stanprog.visits.layout import open_sheet
 from stanprog.visits.table import visits_in
 

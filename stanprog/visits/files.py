@@ -17,7 +17,6 @@ import pandas as pd
 from stanprog.commands import resolve
 from stanprog.errors import InputError, suggestion
 from stanprog.visits.header import MAX_ROWS
-from stanprog.visits.header import normal as normal
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
 
