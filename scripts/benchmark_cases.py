@@ -10,7 +10,7 @@ import pandas as pd
 from risk_cases import SIMULATED
 
 import stanprog
-from stanprog.rates.simulate import RNFL, RNFL_PAPER, simulate_cohort
+from stanprog.mixed.simulate import RNFL, RNFL_PAPER, simulate_cohort
 
 SIZES = (100, 5766, 57_660)
 MIDDLE = SIZES[1:2]

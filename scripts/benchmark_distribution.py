@@ -18,10 +18,10 @@ os.environ["OMP_NUM_THREADS"] = os.environ["OPENBLAS_NUM_THREADS"] = "1"
 import numpy as np
 from scipy.optimize import curve_fit
 
-from stanprog.distribution.options import REFERENCE
-from stanprog.distribution.scale import Scale
-from stanprog.distribution.secant import Secant
-from stanprog.distribution.studies import noise_study, size_study
+from stanprog.analyses.distribution.options import REFERENCE
+from stanprog.analyses.distribution.scale import Scale
+from stanprog.analyses.distribution.secant import Secant
+from stanprog.analyses.distribution.studies import noise_study, size_study
 from stanprog.engine.context import Context, within
 
 CENTRES = np.arange(-100, 101) / 10

@@ -16,11 +16,11 @@ from measure import print_table
 from risk_cases import QUIET, SIMULATED, real_cases, run_rpart, training_of
 
 import stanprog
+from stanprog.analyses.risk.options import RiskOptions
+from stanprog.analyses.risk.pairs import Question, build_pairs
+from stanprog.analyses.risk.predictors import code_matrix, fellow_visits
+from stanprog.analyses.risk.tuning import growth_of, tune
 from stanprog.engine.context import running
-from stanprog.risk.options import RiskOptions
-from stanprog.risk.pairs import Question, build_pairs
-from stanprog.risk.predictors import code_matrix, fellow_visits
-from stanprog.risk.tuning import growth_of, tune
 from stanprog.visits.table import read_visits
 
 

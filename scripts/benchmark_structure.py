@@ -10,8 +10,8 @@ import pandas as pd
 from measure import stanprog_cost
 
 import stanprog
-from stanprog.structure.analysis import Plan, Series, rolling_forecasts
-from stanprog.structure.scaling import passing_bablok
+from stanprog.analyses.structure.analysis import Plan, Series, rolling_forecasts
+from stanprog.analyses.structure.scaling import passing_bablok
 
 ROOT = Path(__file__).resolve().parent.parent
 SMALL = ROOT / "tests/data/paired_simulated.csv"

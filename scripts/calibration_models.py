@@ -11,20 +11,20 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from stanprog.growth import boxcox, lines
-from stanprog.growth import program as growth
-from stanprog.growth.estimate import bayesian
-from stanprog.growth.options import GrowthOptions
-from stanprog.growth.population import LEVELS, Population
-from stanprog.growth.simulate import simulate_atrophy
-from stanprog.growth.trial import draw_lines
-from stanprog.rates import program as rates
-from stanprog.rates.cohort import Cohort
-from stanprog.rates.estimate import _bayesian
-from stanprog.rates.kernel import posterior
-from stanprog.rates.least_squares import least_squares
-from stanprog.rates.options import ModelOptions
-from stanprog.rates.simulate import draw_effects, simulate_rnfl
+from stanprog.analyses.growth import boxcox, lines
+from stanprog.analyses.growth import program as growth
+from stanprog.analyses.growth.estimate import bayesian
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.population import LEVELS, Population
+from stanprog.analyses.growth.simulate import simulate_atrophy
+from stanprog.analyses.growth.trial import draw_lines
+from stanprog.mixed import program as rates
+from stanprog.mixed.estimate import _bayesian
+from stanprog.mixed.kernel import posterior
+from stanprog.mixed.options import ModelOptions
+from stanprog.mixed.simulate import draw_effects, simulate_rnfl
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
 
 KEPT_DRAWS = 49
 # A growth cohort is kept if its areas, and their geometric mean, are within these factors of 1.

@@ -13,12 +13,12 @@ import numpy as np
 import pandas as pd
 from scipy import optimize, special, stats
 
-from stanprog.distribution.bootstrap import METHODS, naive_fits
-from stanprog.distribution.options import REFERENCE
-from stanprog.distribution.scale import Scale
-from stanprog.distribution.secant import Secant
-from stanprog.distribution.simulate import simulate_sech
-from stanprog.rates.sech import published_form
+from stanprog.analyses.distribution.bootstrap import METHODS, naive_fits
+from stanprog.analyses.distribution.options import REFERENCE
+from stanprog.analyses.distribution.scale import Scale
+from stanprog.analyses.distribution.secant import Secant
+from stanprog.analyses.distribution.simulate import simulate_sech
+from stanprog.mixed.sech import published_form
 
 QUANTITIES = ["B", "C", "t", "share_rapid"]
 TRUTH = Scale().quantities(Secant(*REFERENCE))

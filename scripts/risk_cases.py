@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pandas as pd
 
-from stanprog.risk.checks import checked_visits
-from stanprog.risk.learning import Training
-from stanprog.risk.options import RiskOptions
-from stanprog.risk.pairs import Question, build_pairs
-from stanprog.risk.predictors import fellow_visits
-from stanprog.risk.tuning import COMPLEXITY, growth_of
+from stanprog.analyses.risk.checks import checked_visits
+from stanprog.analyses.risk.learning import Training
+from stanprog.analyses.risk.options import RiskOptions
+from stanprog.analyses.risk.pairs import Question, build_pairs
+from stanprog.analyses.risk.predictors import fellow_visits
+from stanprog.analyses.risk.tuning import COMPLEXITY, growth_of
 
 QUIET = {"jobs": 1, "cache": False, "progress": False}
 SIMULATED = {"event": "ga", "predictors": "foci + drusen + choroid + va + age + sex + smoking"}

@@ -9,8 +9,8 @@ import time
 from pathlib import Path
 
 import stanprog
-from stanprog import commands
 from stanprog.cli import main
+from stanprog.core import commands
 
 record = Path(sys.argv.pop(1))
 

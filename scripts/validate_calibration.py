@@ -20,10 +20,10 @@ import pandas as pd
 from calibration_models import KEPT_DRAWS, growth_round, rates_round, watched_eyes
 from scipy import stats
 
+from stanprog.core.errors import FitError
+from stanprog.core.options import Options
 from stanprog.engine.context import running
-from stanprog.errors import FitError
-from stanprog.options import Options
-from stanprog.rates.variant import Variant
+from stanprog.mixed.variant import Variant
 
 DEFAULT = Variant("student", nested=True, varying=True)
 COVARIATES = Variant("gaussian", True, False, eye_columns=["x"], visit_columns=["z"])

@@ -12,11 +12,11 @@ import sys
 
 import pandas as pd
 
-from stanprog.distribution.fit import fit_distribution
-from stanprog.distribution.options import REFERENCE
-from stanprog.distribution.scale import Scale
-from stanprog.distribution.secant import Secant
-from stanprog.distribution.simulate import simulate_sech
+from stanprog.analyses.distribution.fit import fit_distribution
+from stanprog.analyses.distribution.options import REFERENCE
+from stanprog.analyses.distribution.scale import Scale
+from stanprog.analyses.distribution.secant import Secant
+from stanprog.analyses.distribution.simulate import simulate_sech
 from stanprog.engine import diagnostics
 
 TRUTH = Scale().quantities(Secant(*REFERENCE))

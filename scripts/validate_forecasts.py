@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 
 import stanprog
-from stanprog.rates.simulate import RNFL_PAPER, simulate_cohort
+from stanprog.mixed.simulate import RNFL_PAPER, simulate_cohort
 
 PROTOCOL = {"min_visits": 5, "min_follow_up": 2, "folds": 3, "bootstrap": 0, "method": "ml"}
 QUIET = {"cache": False, "progress": False}

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 from calibration_models import UnscaledGrowth, growth_round
 
+from stanprog.analyses.growth.maximum import find_peak
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.starts import walled
 from stanprog.engine import cmdstan
 from stanprog.engine.context import running
-from stanprog.growth.maximum import find_peak
-from stanprog.growth.options import GrowthOptions
-from stanprog.growth.starts import walled
 
 EYES, SEED = 150, 4127
 SETTINGS = {"cache": False, "progress": False, "jobs": 1, "method": "nuts"}

@@ -11,10 +11,10 @@ import pandas as pd
 from scipy import stats
 
 from stanprog.engine.context import running
-from stanprog.rates.estimate import estimate
-from stanprog.rates.options import ModelOptions
-from stanprog.rates.prepare import prepare
-from stanprog.rates.simulate import RNFL, draw_effects
+from stanprog.mixed.estimate import estimate
+from stanprog.mixed.options import ModelOptions
+from stanprog.mixed.prepare import prepare
+from stanprog.mixed.simulate import RNFL, draw_effects
 
 PATIENTS, YEARS = 100, np.arange(8.0)
 CORRELATION, SLOPE_SCALE, EFFECT = 0.7, 0.8, -0.3

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from stanprog.rates.program import FAMILIES
+from stanprog.mixed.program import FAMILIES
 
 
 def main() -> None:

@@ -9,9 +9,9 @@ from measure import print_table
 from risk_cases import QUIET, SIMULATED, real_cases, run_rpart, training_of
 
 import stanprog
-from stanprog.risk.resampling import interval, resample
-from stanprog.risk.roc import Scored
-from stanprog.risk.simulate import DRUSEN_CUT, FOCI_CUT
+from stanprog.analyses.risk.resampling import interval, resample
+from stanprog.analyses.risk.roc import Scored
+from stanprog.analyses.risk.simulate import DRUSEN_CUT, FOCI_CUT
 
 COHORTS = 50
 FOLD_SEEDS = 5

@@ -8,7 +8,7 @@ import sys
 import pandas as pd
 
 import stanprog
-from stanprog.structure.simulate import MISMATCHES, simulate_paired
+from stanprog.analyses.structure.simulate import MISMATCHES, simulate_paired
 
 SHOWN = (3, 5, 8, 12)
 

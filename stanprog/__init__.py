@@ -5,8 +5,8 @@ Public names load on first use, so that importing stanprog costs nothing.
 
 from typing import Any
 
-from stanprog.commands import PUBLIC, resolve
-from stanprog.errors import FitError, InputError, SetupError, StanprogError
+from stanprog.core.commands import PUBLIC, resolve
+from stanprog.core.errors import FitError, InputError, SetupError, StanprogError
 
 __version__ = "0.1.0"
 __all__ = ["FitError", "InputError", "SetupError", "StanprogError", *PUBLIC]

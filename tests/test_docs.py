@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import stanprog
-from stanprog.result import Result
+from stanprog.core.result import Result
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

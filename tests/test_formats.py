@@ -7,7 +7,7 @@ import pytest
 import xarray
 
 import stanprog
-from stanprog.bundle import pack, unpack
+from stanprog.core.bundle import pack, unpack
 
 
 @pytest.fixture
@@ -50,7 +50,7 @@ def test_a_release_and_its_study_file_still_reproduce(samples, tmp_path):
 
 def test_a_later_or_damaged_format_is_refused(monkeypatch):
     with monkeypatch.context() as later:
-        later.setattr("stanprog.bundle.FORMAT_VERSION", 2)
+        later.setattr("stanprog.core.bundle.FORMAT_VERSION", 2)
         packed = pack({})
     with pytest.raises(stanprog.InputError, match="Upgrade"):
         unpack(packed, "fit.zip")

@@ -5,7 +5,7 @@ import dataclasses
 import inspect
 from typing import Any, Literal, get_args, get_origin
 
-from stanprog.options import REQUIRED, Options, flag, unwrap
+from stanprog.core.options import REQUIRED, Options, flag, unwrap
 
 # Where the help lists the options that each shared class declares.
 SECTIONS = {

@@ -16,8 +16,8 @@ from stanprog import __version__
 from stanprog.cli.flags import add_flags
 from stanprog.cli.parser import Parser
 from stanprog.cli.tools import TOOLS
-from stanprog.commands import COMMANDS, resolve
-from stanprog.errors import InputError, StanprogError, suggestion
+from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.errors import InputError, StanprogError, suggestion
 
 INPUTS = {
     "data": ("FILE", "A row per test of one eye: CSV, Excel, Parquet, SPSS, Stata or SAS."),
@@ -106,7 +106,9 @@ def _analyse(name: str, arguments: dict[str, Any]) -> int:
     out, report = Path(arguments.pop("out")), arguments.pop("report")
     inputs = [arguments.pop(argument) for argument in command.inputs]
     resolve(command.options).given(arguments)  # A wrong option fails before the slow imports.
-    resolve("output:claim")(out, command.alias_of or name)
+    from stanprog.core.output import claim
+
+    claim(out, command.alias_of or name)
     result = resolve(command.function)(*inputs, **arguments)
     result.save(out, report=report)
     print(result)

@@ -4,7 +4,7 @@ import argparse
 import re
 from typing import Any, NoReturn
 
-from stanprog.errors import InputError, suggestion
+from stanprog.core.errors import InputError, suggestion
 
 
 class Parser(argparse.ArgumentParser):

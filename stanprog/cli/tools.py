@@ -8,9 +8,11 @@ from typing import Any
 
 import stanprog
 from stanprog.cli.flags import add_flags
-from stanprog.commands import SIMULATORS, resolve
-from stanprog.errors import InputError
-from stanprog.options import DEFAULT_SEED
+from stanprog.core.commands import SIMULATORS
+from stanprog.core.errors import InputError
+from stanprog.core.options import DEFAULT_SEED, Options
+from stanprog.engine.context import cache_folder
+from stanprog.study.options import ReleaseOptions, ReproduceOptions, RunOptions
 
 KINDS = (
     "rnfl and field suit 'rates'; sech, 'distribution'; atrophy, 'growth'; paired, 'structure'; "
@@ -26,6 +28,9 @@ def _declare_simulate(parser: ArgumentParser) -> None:
 
 
 def _simulate(arguments: dict[str, Any]) -> int:
+    from stanprog.core.bundle import write_atomically
+    from stanprog.core.output import csv_bytes
+
     path = Path(arguments.pop("out") or f"{arguments['kind']}_simulated.csv")
     if path.suffix.lower() not in ("", ".csv", ".txt"):
         raise InputError(
@@ -35,7 +40,7 @@ def _simulate(arguments: dict[str, Any]) -> int:
         raise InputError(f"'{path}' exists and is not a simulated cohort. Choose another --out.")
     cohort = stanprog.simulate(**arguments)
     path.parent.mkdir(parents=True, exist_ok=True)
-    resolve("bundle:write_atomically")(path, resolve("output:csv_bytes")(cohort))
+    write_atomically(path, csv_bytes(cohort))
     print(f"Wrote {len(cohort):,} simulated visits to {path}")
     return 0
 
@@ -72,7 +77,7 @@ def _declare_cache(parser: ArgumentParser) -> None:
 def _cache(arguments: dict[str, Any]) -> int:
     entries, action = stanprog.manage_cache(**arguments), arguments["action"]
     sizes = entries.groupby(["kind", "state"])["bytes"].agg(entries="size", megabytes="sum")
-    print(f"The cache is {resolve('engine.context:cache_folder')()}")
+    print(f"The cache is {cache_folder()}")
     if len(entries):
         print(sizes.assign(megabytes=(sizes["megabytes"] / 1e6).round(1)).to_string())
     damaged = (entries["state"] == "damaged").sum()
@@ -81,12 +86,12 @@ def _cache(arguments: dict[str, Any]) -> int:
     return int(damaged > 0)
 
 
-def _declare_study(source: str, out: str, options: str, parser: ArgumentParser) -> None:
+def _declare_study(source: str, out: str, options: type[Options], parser: ArgumentParser) -> None:
     parser.add_argument("source", metavar=source)
     parser.add_argument(
         "--out", metavar="DIR", default=out, help="Folder to write (default: %(default)s)."
     )
-    add_flags(parser, resolve(f"study.options:{options}"))
+    add_flags(parser, options)
 
 
 def _study(function: str, arguments: dict[str, Any]) -> int:
@@ -99,17 +104,17 @@ Tool = tuple[str, Callable[[ArgumentParser], None], Callable[[dict[str, Any]], i
 TOOLS: dict[str, Tool] = {
     "run": (
         "Run every analysis of a study file.",
-        partial(_declare_study, "STUDY.toml", "stanprog-study", "RunOptions"),
+        partial(_declare_study, "STUDY.toml", "stanprog-study", RunOptions),
         partial(_study, "run_study"),
     ),
     "release": (
         "Write a study's folder for a paper, without patients' data.",
-        partial(_declare_study, "STUDY.toml", "stanprog-release", "ReleaseOptions"),
+        partial(_declare_study, "STUDY.toml", "stanprog-release", ReleaseOptions),
         partial(_study, "release"),
     ),
     "reproduce": (
         "Run a release again on the original data, and compare the numbers.",
-        partial(_declare_study, "RELEASE", "stanprog-reproduction", "ReproduceOptions"),
+        partial(_declare_study, "RELEASE", "stanprog-reproduction", ReproduceOptions),
         partial(_study, "reproduce"),
     ),
     "cache": ("List, verify or prune the cache of fits.", _declare_cache, _cache),

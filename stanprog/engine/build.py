@@ -9,6 +9,7 @@ import tempfile
 from functools import partial
 from pathlib import Path
 
+from stanprog.core.errors import SetupError
 from stanprog.engine.processes import folder_prefix
 from stanprog.engine.toolchain import (
     EXE,
@@ -19,7 +20,6 @@ from stanprog.engine.toolchain import (
     toolchain_folder,
     with_clock,
 )
-from stanprog.errors import SetupError
 
 _PACKAGE = Path(__file__).parent.parent
 # A wheel carries the programs inside the package; a checkout keeps them beside it.

@@ -6,37 +6,37 @@ import functools
 import hashlib
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanprog.bundle import Bundle, pack, unpack, write_atomically
+from stanprog.core.bundle import Bundle, pack, unpack, write_atomically
+from stanprog.core.errors import InputError
+from stanprog.engine.build import STAN
 from stanprog.engine.context import current
-from stanprog.errors import InputError
 
 PACKAGE = Path(__file__).parent.parent
+SOURCE_SUFFIXES = (".py", ".html", ".json", ".stan", ".stanfunctions")
 
 
 class NotCached(InputError):
     """A dry run reached work that is not in the cache."""
 
 
-def cached(
-    kind: str, ingredients: Any, code: Sequence[str], compute: Callable[[], Bundle]
-) -> tuple[Bundle, bool]:
+def cached(kind: str, ingredients: Any, compute: Callable[[], Bundle]) -> tuple[Bundle, bool]:
     """`compute()`, or its stored result, and whether it was stored.
 
     `ingredients` are arrays, tables, dataclasses and plain values, nested freely.
-    `code` lists the source that derives the result, as globs inside the package.
+    The key also covers the whole package, so any change to its source is a miss.
     A damaged entry is computed again. A cache that cannot be written costs only time.
     """
     folder = current().cache
     if folder is None:
         return compute(), False
-    key = fingerprint([ingredients, [_source(pattern) for pattern in code], np.__version__])
+    key = fingerprint([ingredients, _source(), np.__version__])
     path = folder / f"{kind}-{key}.zip"
     try:
         entry = unpack(path.read_bytes(), path)
@@ -65,11 +65,10 @@ def _create(folder: Path) -> None:
 
 
 @functools.cache
-def _source(pattern: str) -> str:
-    paths = sorted(PACKAGE.glob(pattern))
-    if not paths:
-        raise FileNotFoundError(f"no source matches {pattern}")
-    return fingerprint([path.read_bytes() for path in paths])
+def _source() -> str:
+    paths = [*PACKAGE.rglob("*"), *STAN.iterdir()]
+    paths = [path for path in paths if path.suffix in SOURCE_SUFFIXES]
+    return fingerprint([path.read_bytes() for path in sorted(paths)])
 
 
 def fingerprint(value: Any) -> str:

@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Floats
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import FitError
 from stanprog.engine.build import executable
 from stanprog.engine.processes import folder_prefix
 from stanprog.engine.target import Target
-from stanprog.errors import FitError
 
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel

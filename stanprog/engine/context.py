@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 
-from stanprog.errors import InputError
-from stanprog.options import Options
+from stanprog.core.errors import InputError
+from stanprog.core.options import Options
 
 
 @dataclasses.dataclass(frozen=True)

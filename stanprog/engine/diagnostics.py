@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Floats
-from stanprog.errors import listing
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import listing
 
 MAX_R_HAT = 1.01
 MAX_PARETO_K = 0.7

@@ -8,11 +8,11 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
+from stanprog.core.errors import SetupError
 from stanprog.engine.build import executable, executable_path, programs
 from stanprog.engine.context import cache_folder
 from stanprog.engine.fanout import spread
 from stanprog.engine.toolchain import Toolchain, ensure_installed, locate, prepare_folder
-from stanprog.errors import SetupError
 
 _BUILD_NOW = "at first use, or now with 'stanprog doctor --build'."
 

@@ -8,9 +8,9 @@ from typing import Literal, TypeVar
 
 import numpy as np
 
-from stanprog.arrays import Floats
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import InputError
 from stanprog.engine.context import Context, current, progress, within
-from stanprog.errors import InputError
 
 ALLOCATIONS = ("SLURM_CPUS_PER_TASK", "NCPUS", "NSLOTS", "LSB_DJOB_NUMPROC")
 CLUSTER_SHARES = 8

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Flags, Floats
+from stanprog.core.arrays import Flags, Floats
 from stanprog.engine import cmdstan
 from stanprog.engine.build import executable
 from stanprog.engine.context import progress

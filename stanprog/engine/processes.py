@@ -7,8 +7,8 @@ import contextlib
 import sys
 import time
 
+from stanprog.core.errors import FitError
 from stanprog.engine.context import current
-from stanprog.errors import FitError
 
 _stopped: set[str] = set()
 

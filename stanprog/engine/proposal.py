@@ -14,10 +14,10 @@ import functools
 import numpy as np
 from scipy import special
 
-from stanprog.arrays import Floats
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import FitError
 from stanprog.engine.mode import Mode
 from stanprog.engine.target import Target
-from stanprog.errors import FitError
 
 TAIL_DF = 4.0
 TAIL_SCALE = 1.25

@@ -11,8 +11,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Floats
-from stanprog.bundle import Bundle
+from stanprog.core.arrays import Floats
+from stanprog.core.bundle import Bundle
+from stanprog.core.options import SamplingOptions
 from stanprog.engine import cmdstan, diagnostics
 from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
@@ -22,7 +23,6 @@ from stanprog.engine.proposal import Proposal, efficiency
 from stanprog.engine.screen import Screen
 from stanprog.engine.surrogate import Surrogate
 from stanprog.engine.target import Report, Target
-from stanprog.options import SamplingOptions
 
 WARM_UP = 10
 # A pilot has this many proposals per parameter: about as many as the surrogate has terms.
@@ -82,8 +82,7 @@ def sample(
 
 def _step(target: Target, ingredients: list[Any], compute: Callable[[], Bundle]) -> Bundle:
     """The mode, evaluations and finished chains are cached too, so an interrupted fit resumes."""
-    code = ["engine/cmdstan.py", "engine/mode.py", "engine/target.py"]
-    return cached("step", [target.ingredients(), ingredients], code, compute)[0]
+    return cached("step", [target.ingredients(), ingredients], compute)[0]
 
 
 def _evaluate(target: Target, points: Floats) -> Floats:

@@ -10,7 +10,7 @@ import dataclasses
 
 import numpy as np
 
-from stanprog.arrays import Floats
+from stanprog.core.arrays import Floats
 from stanprog.engine.proposal import Proposal
 from stanprog.engine.surrogate import Surrogate
 

@@ -11,7 +11,7 @@ import functools
 
 import numpy as np
 
-from stanprog.arrays import Floats, Ints
+from stanprog.core.arrays import Floats, Ints
 from stanprog.engine.mode import Mode
 from stanprog.engine.target import Target
 

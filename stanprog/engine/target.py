@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from stanprog.arrays import Flags, Floats
+from stanprog.core.arrays import Flags, Floats
 from stanprog.engine.build import expanded_source
 from stanprog.engine.toolchain import locate
 

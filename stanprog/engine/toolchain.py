@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 from typing import TypeVar
 
+from stanprog.core.errors import SetupError
 from stanprog.engine.context import progress
-from stanprog.errors import SetupError
 
 CMDSTAN_VERSION = "2.39.0"
 EXE = ".exe" if os.name == "nt" else ""

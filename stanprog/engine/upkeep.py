@@ -7,9 +7,9 @@ from typing import Literal
 
 import pandas as pd
 
-from stanprog.bundle import unpack
+from stanprog.core.bundle import unpack
+from stanprog.core.errors import InputError
 from stanprog.engine.context import cache_folder
-from stanprog.errors import InputError
 
 _ENTRY = re.compile(r"\.?(?P<kind>[a-z_-]+)-(?P<key>[0-9a-f]{32})\.zip(?P<partial>\.\w+\.partial)?")
 # A partial file that is younger than this may still be being written.

@@ -1,9 +1,9 @@
 """The `appraise` report."""
 
+from stanprog.core.result import Result
 from stanprog.report import distribution_figures as figures
 from stanprog.report import distribution_studies as studies
 from stanprog.report.page import Page
-from stanprog.result import Result
 
 
 def build(result: Result) -> Page:

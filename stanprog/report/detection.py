@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from stanprog.digits import number
+from stanprog.core.digits import number
+from stanprog.core.result import Result
 from stanprog.report.page import COLOURS, GREY, Page
 from stanprog.report.parts import NAMES, cohort_sentence, outcome_label, p_value, shared_legend
-from stanprog.result import Result
 
 
 def build(result: Result) -> Page:

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
+from stanprog.core.result import Result
 from stanprog.report import distribution_figures as figures
 from stanprog.report import distribution_studies as studies
 from stanprog.report.page import Page
 from stanprog.report.parts import cohort_sentence, population_table
-from stanprog.result import Result
 
 
 def build(result: Result) -> Page:

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.digits import number
-from stanprog.distribution.secant import Secant
+from stanprog.analyses.distribution.secant import Secant
+from stanprog.core.digits import number
+from stanprog.core.result import Result
 from stanprog.report.page import COLOURS, GREY, Page
 from stanprog.report.parts import shared_legend
-from stanprog.result import Result
 
 METHODS = {
     "least_squares": "Least squares",

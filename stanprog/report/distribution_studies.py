@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
+from stanprog.core.result import Result
 from stanprog.report import distribution_figures as figures
 from stanprog.report.page import Page
-from stanprog.result import Result
 
 QUANTITIES = {
     "B": "B",

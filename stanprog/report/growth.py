@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
+from stanprog.core.result import Result
 from stanprog.report import growth_figures as figures
 from stanprog.report.page import Page
 from stanprog.report.parts import baseline_section, population_table
-from stanprog.result import Result
 
 METHODS = {
     "ml": "by maximum likelihood",

@@ -5,10 +5,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.digits import number
+from stanprog.core.digits import number
+from stanprog.core.result import Result
 from stanprog.report.page import COLOURS, GREY, Page, cloud
 from stanprog.report.parts import normal_quantiles
-from stanprog.result import Result
 
 BLUE, ORANGE = COLOURS[:2]
 POWER = "Box-Cox power λ"

@@ -5,7 +5,7 @@ import urllib.parse
 import pandas as pd
 
 from stanprog import __version__
-from stanprog.errors import counted
+from stanprog.core.errors import counted
 from stanprog.report.template import render
 
 

@@ -16,7 +16,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
 
-from stanprog.digits import number
+from stanprog.core.digits import number
 from stanprog.report.template import render
 
 # Okabe and Ito's palette, which readers with colour-blindness can tell apart.

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from stanprog.arrays import Floats
-from stanprog.digits import interval, number, told_apart
+from stanprog.core.arrays import Floats
+from stanprog.core.digits import interval, number, told_apart
+from stanprog.core.result import Result
 from stanprog.report.page import GREY, Page
-from stanprog.result import Result
 
 NAMES = {
     "least_squares": "Least squares",

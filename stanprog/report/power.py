@@ -1,7 +1,7 @@
 """The report of `power`."""
 
+from stanprog.core.result import Result
 from stanprog.report.page import GREY, Page
-from stanprog.result import Result
 
 
 def build(result: Result) -> Page:

@@ -4,10 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
+from stanprog.core.result import Result
 from stanprog.report.page import COLOURS, Page
 from stanprog.report.parts import cohort_sentence, outcome_label, probabilities
-from stanprog.result import Result
 
 MOST_EYES = 40
 NAMING = {"patient": "Patient", "eye": "Eye"}

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
+from stanprog.core.result import Result
 from stanprog.report import rates_figures as figures
 from stanprog.report.page import Page, share
 from stanprog.report.parts import NAMES, baseline_section, population_table
-from stanprog.result import Result
 
 SAMPLERS = {"independence": "Independence Metropolis", "nuts": "NUTS", "ml": "Maximum likelihood"}
 

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from stanprog.digits import number
+from stanprog.core.digits import number
+from stanprog.core.result import Result
 from stanprog.report.page import COLOURS, GREY, Page, cloud
 from stanprog.report.parts import NAMES, normal_quantiles, outcome_label, probabilities
-from stanprog.result import Result
 
 FASTEST = 6
 

@@ -1,9 +1,9 @@
 """A result's report files. Drawing is slow, so a re-run takes them from the cache too."""
 
-from stanprog.commands import resolve
+from stanprog.core.commands import resolve
+from stanprog.core.result import Result
 from stanprog.engine.cache import cached
 from stanprog.engine.context import Context, cache_folder, within
-from stanprog.result import Result
 
 
 def report_files(result: Result) -> dict[str, bytes]:
@@ -15,5 +15,5 @@ def report_files(result: Result) -> dict[str, bytes]:
 
     contents = result.contents() | {"summary": result.summary | {"from_cache": None}}
     with within(Context(cache=cache_folder() if result.use_cache else None)):
-        files, _ = cached("report", contents, ["report/*.py", "report/*.html", "digits.py"], draw)
+        files, _ = cached("report", contents, draw)
     return {name: content.encode() for name, content in files.items()}

@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
+from stanprog.core.result import Result
 from stanprog.report.page import Page
 from stanprog.report.risk_figures import draw_accuracy, draw_tree, draw_tuning, percent, percentile
-from stanprog.result import Result
 
 _TITLES = {
     "grown": "Risk tree",

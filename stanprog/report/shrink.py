@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from stanprog.core.result import Result
 from stanprog.report.distribution_figures import rate_label
 from stanprog.report.page import Page
 from stanprog.report.parts import probabilities
-from stanprog.result import Result
 
 WORST = 25
 COLUMNS = {

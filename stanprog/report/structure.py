@@ -5,10 +5,10 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
+from stanprog.core.result import Result
 from stanprog.report import structure_figures as draw
 from stanprog.report.page import Page
-from stanprog.result import Result
 
 Tables = Mapping[str, pd.DataFrame]
 _METHODS = {"prior": "Structural prior", "least_squares": "Least squares", "both": "Both"}

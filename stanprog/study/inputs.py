@@ -6,8 +6,8 @@ import re
 from pathlib import Path
 from typing import Any
 
-from stanprog.errors import InputError
-from stanprog.output import csv_bytes
+from stanprog.core.errors import InputError
+from stanprog.core.output import csv_bytes
 from stanprog.study.plan import Analysis, Job
 from stanprog.study.shareable import PERSONAL
 from stanprog.study.stand_in import stand_in

@@ -2,7 +2,7 @@
 
 import dataclasses
 
-from stanprog.options import Options, option
+from stanprog.core.options import Options, option
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

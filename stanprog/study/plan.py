@@ -9,11 +9,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from stanprog.bundle import require_version
-from stanprog.commands import COMMANDS, resolve
-from stanprog.errors import InputError, listing, suggestion
-from stanprog.options import Options
-from stanprog.simulation import check_simulation, simulate
+from stanprog.core.bundle import require_version
+from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.errors import InputError, listing, suggestion
+from stanprog.core.options import Options
+from stanprog.uses.simulate import check_simulation, simulate
 from stanprog.visits.options import FileOptions
 from stanprog.visits.table import read_visits
 

@@ -10,13 +10,13 @@ from typing import Any
 import tomli_w
 
 from stanprog import __version__
-from stanprog.bundle import json_bytes
+from stanprog.core.bundle import json_bytes
+from stanprog.core.errors import FitError, InputError, listing
+from stanprog.core.options import takes
+from stanprog.core.output import LEDGER, claim, write_folder
+from stanprog.core.result import Result
 from stanprog.engine.context import running
 from stanprog.engine.toolchain import locate
-from stanprog.errors import FitError, InputError, listing
-from stanprog.options import takes
-from stanprog.output import LEDGER, claim, write_folder
-from stanprog.result import Result
 from stanprog.study import inputs, plan
 from stanprog.study.methods import methods_text
 from stanprog.study.options import ReleaseOptions

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.bundle import require_version
+from stanprog.core.bundle import require_version
+from stanprog.core.errors import InputError, listing
+from stanprog.core.options import takes
+from stanprog.core.output import csv_bytes
+from stanprog.core.result import Result
 from stanprog.engine.context import running
-from stanprog.errors import InputError, listing
-from stanprog.options import takes
-from stanprog.output import csv_bytes
-from stanprog.result import Result
 from stanprog.study.inputs import checksum
 from stanprog.study.options import ReproduceOptions
 from stanprog.study.plan import Job, read_study

@@ -11,16 +11,16 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from stanprog.bundle import json_bytes
-from stanprog.commands import COMMANDS, resolve
+from stanprog.core.bundle import json_bytes
+from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.errors import InputError, StanprogError
+from stanprog.core.options import takes
+from stanprog.core.output import claim, csv_bytes, write_folder
+from stanprog.core.result import Result, load
 from stanprog.engine.cache import NotCached
 from stanprog.engine.context import current, progress, running, within
 from stanprog.engine.fanout import spread
-from stanprog.errors import InputError, StanprogError
-from stanprog.options import takes
-from stanprog.output import claim, csv_bytes, write_folder
 from stanprog.report.index import index_page
-from stanprog.result import Result, load
 from stanprog.study.options import RunOptions
 from stanprog.study.plan import Analysis, Job, read_study
 

@@ -6,10 +6,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from stanprog.bundle import json_bytes
-from stanprog.errors import InputError
-from stanprog.output import csv_bytes
-from stanprog.result import Result
+from stanprog.core.bundle import json_bytes
+from stanprog.core.errors import InputError
+from stanprog.core.output import csv_bytes
+from stanprog.core.result import Result
 
 
 class Shared(NamedTuple):

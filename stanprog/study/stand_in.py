@@ -6,9 +6,9 @@ It is drawn from a few moments and frequencies of the real cohort, and from none
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Floats
-from stanprog.rates.cohort import Cohort
-from stanprog.rates.least_squares import least_squares
+from stanprog.core.arrays import Floats
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
 from stanprog.visits.table import Visits
 
 MOST_PATIENTS = 1000

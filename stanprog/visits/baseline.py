@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from stanprog.errors import InputError
+from stanprog.core.errors import InputError
 from stanprog.visits.header import normal
 from stanprog.visits.sheet import Sheet
 from stanprog.visits.wide import lengthened

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Flags, Floats
-from stanprog.errors import InputError
+from stanprog.core.arrays import Flags, Floats
+from stanprog.core.errors import InputError
 
 PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 BLANKS = {"", "na", "n/a", "n.a.", "nan", "null", "\\n", "<na>", "nat", ".", "-", "--", "–", "—"}

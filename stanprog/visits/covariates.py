@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Floats
-from stanprog.errors import InputError, listing
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import InputError, listing
 from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import Visits
 

@@ -5,8 +5,8 @@ import re
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Floats
-from stanprog.errors import InputError
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import InputError
 from stanprog.visits.sheet import Sheet
 
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")

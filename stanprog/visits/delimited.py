@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 from bs4.dammit import UnicodeDammit
 
-from stanprog.errors import InputError, listing
+from stanprog.core.errors import InputError, listing
 from stanprog.visits.header import HEADER_SEARCH, MAX_ROWS, below, find_header, names
 
 SEPARATORS = ",;\t|"

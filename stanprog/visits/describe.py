@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.errors import InputError
+from stanprog.core.errors import InputError
 from stanprog.visits.covariates import Term, per_eye
 from stanprog.visits.header import normal
 from stanprog.visits.table import Visits

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from stanprog.arrays import Flags, Floats
-from stanprog.errors import InputError, listing
+from stanprog.core.arrays import Flags, Floats
+from stanprog.core.errors import InputError, listing
 from stanprog.visits.header import normal
 from stanprog.visits.sheet import Sheet
 

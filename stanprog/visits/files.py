@@ -14,8 +14,7 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from stanprog.commands import resolve
-from stanprog.errors import InputError, suggestion
+from stanprog.core.errors import InputError, suggestion
 from stanprog.visits.header import MAX_ROWS
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
@@ -54,14 +53,19 @@ def read_grid(
     suffix = path.suffix.lower()
     with _reading(path):
         if suffix in EXCEL:
-            grid = resolve("visits.workbook:read_workbook")(path, key, sheet, time, baseline)
+            from stanprog.visits.workbook import read_workbook
+
+            grid = read_workbook(path, key, sheet, time, baseline)
         elif suffix in (".parquet", ".pq"):
             grid = _numbered(pd.read_parquet(path))
         elif suffix in STATISTICAL:
-            read = resolve("visits.statistical:read_statistical")
-            grid = _numbered(read(path, STATISTICAL[suffix], time, missing))
+            from stanprog.visits.statistical import read_statistical
+
+            grid = _numbered(read_statistical(path, STATISTICAL[suffix], time, missing))
         else:
-            grid = resolve("visits.delimited:read_delimited")(path, key, encoding)
+            from stanprog.visits.delimited import read_delimited
+
+            grid = read_delimited(path, key, encoding)
     return _checked(grid)
 
 

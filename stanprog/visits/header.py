@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.errors import InputError, listing, suggestion
+from stanprog.core.errors import InputError, listing, suggestion
 from stanprog.visits.cells import PADDING
 
 MAX_ROWS = 5_000_000

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.errors import InputError
+from stanprog.core.errors import InputError
 from stanprog.visits import cells
 from stanprog.visits.baseline import joined
 from stanprog.visits.fields import with_mean_sensitivity

@@ -5,8 +5,8 @@ import dataclasses
 import re
 from typing import Any, Literal
 
-from stanprog.errors import InputError
-from stanprog.options import REQUIRED, Options, option
+from stanprog.core.errors import InputError
+from stanprog.core.options import REQUIRED, Options, option
 
 PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 365.25 / 7, "days": 365.25}
 

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from stanprog.errors import InputError
+from stanprog.core.errors import InputError
 from stanprog.visits import cells
 from stanprog.visits.options import CohortOptions
 from stanprog.visits.table import Visits

@@ -9,8 +9,8 @@ from collections.abc import Iterable
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Flags, Floats, Ints
-from stanprog.errors import InputError, listing
+from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.errors import InputError, listing
 from stanprog.visits import cells
 from stanprog.visits.header import no_such_column, normal
 from stanprog.visits.options import FileOptions

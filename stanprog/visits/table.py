@@ -9,8 +9,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Flags, Floats, Ints
-from stanprog.errors import InputError, counted, listing
+from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.errors import InputError, counted, listing
 from stanprog.visits.files import Source
 from stanprog.visits.layout import eye_column, open_sheet
 from stanprog.visits.options import FileOptions

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from stanprog.arrays import Flags
+from stanprog.core.arrays import Flags
 from stanprog.visits.cells import EYES
 from stanprog.visits.header import normal
 from stanprog.visits.sheet import Sheet

@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from stanprog.errors import InputError, listing
+from stanprog.core.errors import InputError, listing
 from stanprog.visits.header import HEADER_SEARCH, below, find_header, names, normal
 
 

@@ -8,7 +8,7 @@ import pytest
 import xarray
 
 import stanprog
-from stanprog.commands import COMMANDS, PUBLIC
+from stanprog.core.commands import COMMANDS, PUBLIC
 
 QUICK = {"outcome": "rnfl", "family": "gaussian", "noise": "constant"}
 

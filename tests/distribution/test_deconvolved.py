@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.distribution.deconvolve import noise_is_alike
-from stanprog.distribution.simulate import simulate_sech
-from stanprog.rates.cohort import Cohort
+from stanprog.analyses.distribution.deconvolve import noise_is_alike
+from stanprog.analyses.distribution.simulate import simulate_sech
+from stanprog.visits.cohort import Cohort
 
 TRUTH = {"B": 4.36, "C": 1.33, "t": -0.39, "share_rapid": 0.081238}
 QUICK = {"outcome": "md", "bootstrap": 100, "studies": False, "progress": False}

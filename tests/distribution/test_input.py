@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.distribution.appraise import appraise
-from stanprog.distribution.shrink import eye_rate
-from stanprog.distribution.simulate import simulate_sech
+from stanprog.analyses.distribution.appraise import appraise
+from stanprog.analyses.distribution.shrink import eye_rate
+from stanprog.analyses.distribution.simulate import simulate_sech
 
 VISITS = simulate_sech(60, 0).assign(age=lambda d: 30 + d.index // 6 + d["years"])
 RATES = VISITS["true_slope"][::6].tolist()

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 from scipy import integrate, stats
 
-from stanprog.distribution.continuous import modified_secant
-from stanprog.rates.sech import model_form, published_form
-from stanprog.rates.skew import Sech
+from stanprog.analyses.distribution.continuous import modified_secant
+from stanprog.mixed.sech import model_form, published_form
+from stanprog.mixed.skew import Sech
 
 REFERENCE = modified_secant(4.36, 1.33, -0.39)
 SHAPES = np.exp(np.random.default_rng(0).uniform(-1.5, 2.5, (8, 2))).tolist()

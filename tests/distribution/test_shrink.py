@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from stanprog.distribution.continuous import modified_secant
-from stanprog.distribution.shrink import eye_rate, shrink_rates
-from stanprog.distribution.simulate import simulate_sech
+from stanprog.analyses.distribution.continuous import modified_secant
+from stanprog.analyses.distribution.shrink import eye_rate, shrink_rates
+from stanprog.analyses.distribution.simulate import simulate_sech
 
 SERIES = [
     ([0, 1, 2], [-3, -5, -6]),

@@ -2,13 +2,13 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stanprog.distribution.appraise import appraise
-from stanprog.distribution.naive import fit_histograms
-from stanprog.distribution.scale import Scale
-from stanprog.distribution.secant import Secant
-from stanprog.distribution.shift import eyes_to_detect
-from stanprog.distribution.simulate import simulate_sech
-from stanprog.distribution.studies import naive_limit, slope_error
+from stanprog.analyses.distribution.appraise import appraise
+from stanprog.analyses.distribution.naive import fit_histograms
+from stanprog.analyses.distribution.scale import Scale
+from stanprog.analyses.distribution.secant import Secant
+from stanprog.analyses.distribution.shift import eyes_to_detect
+from stanprog.analyses.distribution.simulate import simulate_sech
+from stanprog.analyses.distribution.studies import naive_limit, slope_error
 
 TRUTH, SCALE = Secant(4.36, 1.33, -0.39), Scale()
 

@@ -8,7 +8,7 @@ import pytest
 
 import stanprog
 from stanprog.engine import build, cache
-from stanprog.rates import estimate
+from stanprog.mixed import estimate
 
 QUICK = {"outcome": "rnfl", "family": "gaussian", "noise": "constant", "nest": "eye", "jobs": 1}
 
@@ -50,13 +50,13 @@ def test_editing_an_include_invalidates_the_fit_and_the_build(cohort, tmp_path, 
     assert not hit(cohort)
 
 
-def test_editing_the_deriving_code_invalidates_the_fit(cohort, tmp_path, monkeypatch):
+def test_editing_any_of_the_package_invalidates_the_fit(cohort, tmp_path, monkeypatch):
     package = shutil.copytree(cache.PACKAGE, tmp_path / "package")
     monkeypatch.setattr(cache, "PACKAGE", package)
     monkeypatch.setattr(cache, "_source", cache._source.__wrapped__)
-    (package / "cli" / "main.py").write_text("")
+    hit(cohort)
     assert hit(cohort)
-    (package / "rates" / "program.py").write_text("")
+    (package / "core" / "digits.py").write_text("")
     assert not hit(cohort)
 
 

@@ -5,9 +5,9 @@ import pytest
 import stanprog
 from stanprog.engine import cmdstan, diagnostics, sampling
 from stanprog.engine.mode import find_mode
-from stanprog.rates.options import PRIORS, RatesOptions
-from stanprog.rates.prepare import prepare
-from stanprog.rates.program import Program
+from stanprog.mixed.options import PRIORS, RatesOptions
+from stanprog.mixed.prepare import prepare
+from stanprog.mixed.program import Program
 
 QUICK = {
     "outcome": "rnfl",

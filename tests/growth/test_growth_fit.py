@@ -5,11 +5,11 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.growth import maximum
-from stanprog.growth.npml import npml_profile
-from stanprog.growth.options import GrowthOptions
-from stanprog.growth.simulate import simulate_atrophy
-from stanprog.growth.study import read_study
+from stanprog.analyses.growth import maximum
+from stanprog.analyses.growth.npml import npml_profile
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.simulate import simulate_atrophy
+from stanprog.analyses.growth.study import read_study
 
 
 def estimates(fit):

@@ -3,10 +3,10 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.errors import InputError
-from stanprog.growth.options import GrowthOptions
-from stanprog.growth.simulate import simulate_atrophy
-from stanprog.growth.study import read_study
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.simulate import simulate_atrophy
+from stanprog.analyses.growth.study import read_study
+from stanprog.core.errors import InputError
 
 
 def study_of(visits, **options):

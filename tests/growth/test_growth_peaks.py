@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from scipy import special, stats
 
-from stanprog.growth import estimate, maximum
-from stanprog.growth.options import GrowthOptions
-from stanprog.growth.program import ANGLE, EFFECTS
-from stanprog.growth.simulate import simulate_atrophy
-from stanprog.growth.study import read_study
+from stanprog.analyses.growth import estimate, maximum
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.program import ANGLE, EFFECTS
+from stanprog.analyses.growth.simulate import simulate_atrophy
+from stanprog.analyses.growth.study import read_study
 
 RATE, EFFECT, AGE, SPREAD, NOISE = 0.05, 0.1, 2.0, 2.0, 0.02
 

@@ -6,8 +6,8 @@ import pytest
 from scipy import stats
 
 import stanprog
-from stanprog.errors import InputError
-from stanprog.growth.trial import simulate_trial
+from stanprog.analyses.growth.trial import simulate_trial
+from stanprog.core.errors import InputError
 
 TIMES = np.linspace(0, 2, 5)
 

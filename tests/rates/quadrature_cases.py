@@ -3,11 +3,11 @@
 import numpy as np
 from rates import brute_force
 
-from stanprog.rates.cohort import Cohort
-from stanprog.rates.kernel.posterior import Population
-from stanprog.rates.options import PRIORS
-from stanprog.rates.program import Program
-from stanprog.rates.variant import Variant
+from stanprog.mixed.kernel.posterior import Population
+from stanprog.mixed.options import PRIORS
+from stanprog.mixed.program import Program
+from stanprog.mixed.variant import Variant
+from stanprog.visits.cohort import Cohort
 
 # Per patient: each eye's (visits, level, slope, noise), where a typical eye has 0, 0 and 3.
 PATIENTS = [

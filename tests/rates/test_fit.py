@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.rates.program import FAMILIES
-from stanprog.rates.simulate import RNFL, RNFL_PAPER, simulate_cohort
+from stanprog.mixed.program import FAMILIES
+from stanprog.mixed.simulate import RNFL, RNFL_PAPER, simulate_cohort
 
 QUICK = {"outcome": "rnfl", "family": "gaussian", "noise": "constant", "method": "ml"}
 NUMBERS = ["intercept", "slope", "slope_sd", "slope_lower", "slope_upper", "p_progressing"]

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from stanprog.rates.kernel.mixture import NORMAL_DF, Scalar
-from stanprog.rates.representative import representative
+from stanprog.mixed.kernel.mixture import NORMAL_DF, Scalar
+from stanprog.mixed.representative import representative
 
 
 @pytest.mark.parametrize("df", [5, 30, NORMAL_DF])

@@ -9,10 +9,10 @@ from scipy import special, stats
 
 import stanprog
 from stanprog.engine.build import executable
-from stanprog.rates.options import PRIORS, RatesOptions
-from stanprog.rates.prepare import prepare
-from stanprog.rates.program import FAMILIES, SKEW_LIMITS, Program
-from stanprog.rates.simulate import RNFL, simulate_cohort
+from stanprog.mixed.options import PRIORS, RatesOptions
+from stanprog.mixed.prepare import prepare
+from stanprog.mixed.program import FAMILIES, SKEW_LIMITS, Program
+from stanprog.mixed.simulate import RNFL, simulate_cohort
 
 # Effects that are small beside the noise, where the plain program mixes well.
 TRUTH = RNFL | {"eye_intercept_scale": 2.5, "patient_intercept_scale": 2.5, "eye_slope_scale": 0.6}

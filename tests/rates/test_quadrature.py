@@ -6,11 +6,11 @@ from rates.quadrature_cases import SETTINGS, errors, hard_cohort, per_cluster, p
 
 import stanprog
 from stanprog.engine import cmdstan
-from stanprog.rates.options import PRIORS, RatesOptions
-from stanprog.rates.prepare import prepare
-from stanprog.rates.program import FAMILIES, Program
-from stanprog.rates.skew import SKEWS
-from stanprog.rates.variant import Variant
+from stanprog.mixed.options import PRIORS, RatesOptions
+from stanprog.mixed.prepare import prepare
+from stanprog.mixed.program import FAMILIES, Program
+from stanprog.mixed.skew import SKEWS
+from stanprog.mixed.variant import Variant
 
 
 @pytest.mark.parametrize("family", FAMILIES)

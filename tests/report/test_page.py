@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.digits import interval, number
+from stanprog.core.digits import interval, number
 from stanprog.report.page import Page
 
 

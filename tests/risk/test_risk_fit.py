@@ -8,7 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import stanprog
 from stanprog import InputError
-from stanprog.risk.trial import per_arm
+from stanprog.analyses.risk.trial import per_arm
 
 
 def test_the_planted_rule_is_recovered(fit):

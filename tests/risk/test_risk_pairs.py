@@ -3,9 +3,9 @@ import pandas as pd
 import pytest
 
 from stanprog import InputError
-from stanprog.risk.options import RiskOptions
-from stanprog.risk.pairs import Question, build_pairs, nearest_visits
-from stanprog.risk.predictors import choose_predictors, fellow_visits, round_cuts, roundest
+from stanprog.analyses.risk.options import RiskOptions
+from stanprog.analyses.risk.pairs import Question, build_pairs, nearest_visits
+from stanprog.analyses.risk.predictors import choose_predictors, fellow_visits, round_cuts, roundest
 from stanprog.visits.table import read_visits
 
 

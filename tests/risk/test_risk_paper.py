@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 from scipy.stats import chi2_contingency
 
-from stanprog.risk.contingency import band, leaf_statistics
+from stanprog.analyses.risk.contingency import band, leaf_statistics
 
 # Pairs, events, percentage, then the odds ratio, its limits and p (0 stands for "<0.01").
 # A leaf without events has only the percentage that the rule of 3 gives.

@@ -7,14 +7,14 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
-from stanprog.risk.growing import Growth, Sample, grow
-from stanprog.risk.resampling import resample
-from stanprog.risk.roc import Scored, index_of_union, operating_point
-from stanprog.risk.stability import counterparts
-from stanprog.risk.tree import MISSING, arms_suffice, pruned
-from stanprog.risk.trial import per_arm
-from stanprog.risk.tuning import COMPLEXITY, assign_folds, tune
-from stanprog.risk.yardstick import in_steps
+from stanprog.analyses.risk.growing import Growth, Sample, grow
+from stanprog.analyses.risk.resampling import resample
+from stanprog.analyses.risk.roc import Scored, index_of_union, operating_point
+from stanprog.analyses.risk.stability import counterparts
+from stanprog.analyses.risk.tree import MISSING, arms_suffice, pruned
+from stanprog.analyses.risk.trial import per_arm
+from stanprog.analyses.risk.tuning import COMPLEXITY, assign_folds, tune
+from stanprog.analyses.risk.yardstick import in_steps
 
 UNCUT = Growth(max_depth=3, min_leaf=[40], truncation="none", min_count=5, tune_by="brier")
 

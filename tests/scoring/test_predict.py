@@ -6,9 +6,9 @@ import pytest
 from scipy import integrate, stats
 
 import stanprog
-from stanprog.rates.cohort import Cohort
-from stanprog.rates.forecast import Calibration, Forecaster
-from stanprog.rates.model import RatesModel
+from stanprog.mixed.forecast import Calibration, Forecaster
+from stanprog.mixed.model import RatesModel
+from stanprog.visits.cohort import Cohort
 
 
 @pytest.fixture(scope="module")

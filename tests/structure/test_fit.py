@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 import stanprog
-from stanprog.structure.simulate import MISMATCHES, simulate_paired
+from stanprog.analyses.structure.simulate import MISMATCHES, simulate_paired
 
 
 def fit(cohort, **options):

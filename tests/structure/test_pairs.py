@@ -6,7 +6,7 @@ import pytest
 
 import stanprog
 from stanprog import InputError
-from stanprog.structure.pairs import match
+from stanprog.analyses.structure.pairs import match
 
 COHORT = stanprog.simulate("paired", 30, 1)
 FIELDS, IMAGES = COHORT.drop(columns="rim_area"), COHORT[["patient", "eye", "years", "rim_area"]]

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from stanprog.structure.lines import Lines, running_lines
-from stanprog.structure.posterior import Prior, summarise
-from stanprog.structure.priors import Mismatch, Noise
+from stanprog.analyses.structure.lines import Lines, running_lines
+from stanprog.analyses.structure.posterior import Prior, summarise
+from stanprog.analyses.structure.priors import Mismatch, Noise
 
 AHEAD = 1.7
 

@@ -4,8 +4,13 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stanprog.structure import ranks
-from stanprog.structure.scaling import AbsoluteSlopes, kendall, median_slope, passing_bablok
+from stanprog.analyses.structure import ranks
+from stanprog.analyses.structure.scaling import (
+    AbsoluteSlopes,
+    kendall,
+    median_slope,
+    passing_bablok,
+)
 
 
 def every_slope(x, y):

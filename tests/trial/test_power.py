@@ -3,8 +3,8 @@ import pytest
 from scipy import stats
 
 import stanprog
-from stanprog.rates.simulate import RNFL, simulate_cohort
-from stanprog.rates.trial import simulate_trial
+from stanprog.mixed.simulate import RNFL, simulate_cohort
+from stanprog.mixed.trial import simulate_trial
 
 DESIGN = {"years": 4, "visits": 6, "slowing": 0.6}
 TIMES = np.linspace(0, 4, 6)

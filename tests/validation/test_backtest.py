@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 import stanprog
-from stanprog.validation.anova import anova, pairs
+from stanprog.uses.validation.anova import anova, pairs
 
 QUICK = {"outcome": "rnfl", "nest": "eye", "noise": "constant", "family": "gaussian"}
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import stanprog
-from stanprog.rates.simulate import RNFL_PAPER, simulate_cohort
+from stanprog.mixed.simulate import RNFL_PAPER, simulate_cohort
 
 TIMES = [0, 1.2, 2.6, 3.9, 5.1, 6.2, 7.1, 8.1]
 

@@ -3,7 +3,7 @@
 import pandas as pd
 import pytest
 
-from stanprog.errors import InputError
+from stanprog.core.errors import InputError
 from stanprog.visits.covariates import Term, per_eye
 from stanprog.visits.options import FileOptions
 from stanprog.visits.rules import apply_quality

@@ -6,7 +6,7 @@ import pandas as pd
 import pyreadstat
 import pytest
 
-from stanprog.errors import InputError
+from stanprog.core.errors import InputError
 from stanprog.visits.options import FileOptions
 from stanprog.visits.table import read_visits
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from stanprog.errors import InputError
+from stanprog.core.errors import InputError
 from stanprog.visits.covariates import Term, complete_cases, per_eye
 from stanprog.visits.options import CohortOptions
 from stanprog.visits.rules import apply_rules

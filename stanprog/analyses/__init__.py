@@ -1,0 +1,1 @@
+"""The analyses. None imports another."""

@@ -1,0 +1,102 @@
+"""`shrink`: each eye's Bayesian rate when only a published B, C and t are at hand."""
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.analyses.distribution import wording
+from stanprog.analyses.distribution.options import ShrinkOptions
+from stanprog.analyses.distribution.secant import Secant
+from stanprog.core.errors import InputError, counted
+from stanprog.core.options import takes
+from stanprog.core.result import Result
+from stanprog.engine.context import running
+from stanprog.mixed.eyes import Judgement, eye_table, summarise_eyes
+from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
+from stanprog.mixed.variant import Variant
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.files import Source
+from stanprog.visits.rules import apply_rules
+from stanprog.visits.table import read_visits
+
+# The levels' prior SD, as a multiple of all that could move a level: in effect, it is flat.
+FLAT = 1000
+
+
+@takes(ShrinkOptions)
+def shrink_rates(data: Source, **options: Any) -> Result:
+    """Each eye's posterior rate under the prior `published`. Nothing is learnt across eyes.
+
+    The result's tables are `eyes` and `excluded`.
+    """
+    chosen = ShrinkOptions.given(options)
+    judgement = Judgement(chosen.direction, chosen.threshold)
+    with running(chosen):
+        visits = apply_rules(read_visits(data, chosen, [chosen.outcome]), chosen)
+        visits.require_eyes(1, "a rate")
+        cohort = Cohort.of(visits, visits.numbers(chosen.outcome), [], [])
+        summary = partial(_summary, judgement, chosen.rapid)
+        found = _population(cohort, chosen).summarise(cohort, summary, "Scoring the eyes")
+    eyes = eye_table(visits.eyes, cohort, found, judgement).assign(p_rapid=found["p_rapid"])
+    notes = visits.notes()
+    if options.get("published") is None:
+        notes.append("The prior is Anderson's, for glaucoma in dB per year. Set --published.")
+    return Result.of(
+        "shrink",
+        chosen,
+        _headline(eyes, chosen),
+        visits.counts() | {"progressing": eyes["progressing"].sum(), "from_cache": False},
+        notes=notes,
+        tables={"eyes": eyes, "excluded": visits.excluded},
+    )
+
+
+def eye_rate(years: Sequence[float], values: Sequence[float], **options: Any) -> pd.Series:
+    """One eye's row of `shrink_rates`, as in `eye_rate([0, 1, 2], [-3, -5, -6], noise_sd=1)`."""
+    if np.ndim(years) != 1 or np.shape(years) != np.shape(values):
+        raise InputError("years and values must be two flat lists of the same length.")
+    series = pd.DataFrame({"patient": "1", "years": list(years), "value": list(values)})
+    result = shrink_rates(series, **{"progress": False, **options, "outcome": "value"})
+    return result.eyes.drop(columns=["patient", "eye"]).iloc[0].rename(None)
+
+
+def _population(cohort: Cohort, options: ShrinkOptions) -> Population:
+    prior = Secant(*options.published)
+    mean, sd = prior.moments()
+    reach = np.ptp(cohort.outcome) + options.noise_sd + (abs(mean) + sd) * cohort.years.max()
+    values = {
+        "intercept": cohort.outcome.mean(),
+        "slope": mean,
+        "eye_intercept_scale": FLAT * reach,
+        "eye_slope_scale": sd,
+        "eye_correlation": 0.0,
+        "noise_scale": options.noise_sd,
+        "shape": prior.a,
+    } | ({"noise_df": options.noise_df} if options.noise_df else {})
+    variant = Variant("sech", nested=False, varying=options.noise_df is not None)
+    return Population(variant, {name: np.array([value]) for name, value in values.items()})
+
+
+def _summary(judgement: Judgement, rapid: float | None, chunk: Chunk) -> Summary:
+    below = chunk.mixture.rate().cdf(rapid)
+    beyond = below if judgement.direction > 0 else 1 - below
+    return {**summarise_eyes(judgement, chunk), "p_rapid": (chunk.eyes, beyond)}
+
+
+def _headline(eyes: pd.DataFrame, options: ShrinkOptions) -> str:
+    prior = f"Under the prior {wording.parameters(Secant(*options.published)._asdict())}"
+    unit = f"{options.unit} per year".strip()
+    if len(eyes) > 1:
+        return (
+            f"{prior}, {options.outcome} changes by {eyes['slope'].mean():.3g} {unit} on average, "
+            f"and {eyes['progressing'].sum():,} of {counted(len(eyes), 'eye')} are progressing."
+        )
+    eye = eyes.iloc[0]
+    return (
+        f"{prior}, {options.outcome} changes by {eye['slope']:.3g} {unit} (95% interval "
+        f"{eye['slope_lower']:.3g} to {eye['slope_upper']:.3g}). The chance that it is "
+        f"{wording.rapid(options)} is {eye['p_rapid']:.1%}."
+    )

@@ -1,0 +1,107 @@
+"""Cross-checks of a fit: other models, each eye's last visit left out, and NPML."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.analyses.growth import boxcox
+from stanprog.analyses.growth.estimate import by_likelihood
+from stanprog.analyses.growth.fitted import root_mean_square
+from stanprog.analyses.growth.maximum import find_peak
+from stanprog.analyses.growth.npml import npml_profile
+from stanprog.analyses.growth.options import ONSET_AREA, GrowthOptions
+from stanprog.analyses.growth.outlook import Outlook
+from stanprog.analyses.growth.program import LAMBDA, Program
+from stanprog.analyses.growth.study import can_fit
+from stanprog.core.arrays import Floats
+from stanprog.engine.cache import cached
+from stanprog.engine.fanout import spread
+
+# The paper holds out the last visit of eyes that have more than this many.
+HELD_OUT_BEYOND = 3
+
+
+def compare_models(programs: Sequence[Program], options: GrowthOptions) -> pd.DataFrame:
+    """The chosen model, without its covariates, and with the other kind of slope; best first."""
+    first, models = programs[0], [programs]
+    if first.columns:
+        models.append([first.without_covariates()])
+    if options.checks and can_fit(first.cohort, len(first.columns), not first.random_slope):
+        models.append([dataclasses.replace(p, random_slope=not p.random_slope) for p in programs])
+    rows = [_judged(model, options.method == "iterated") for model in models]
+    table = pd.DataFrame(rows).assign(chosen=np.arange(len(rows)) == 0)
+    return table.sort_values("aic", ignore_index=True)
+
+
+def _judged(programs: Sequence[Program], iterated: bool) -> dict[str, Any]:
+    peaks = [peak for peak, _ in spread(partial(find_peak, iterated=iterated), programs)]
+    height, first = np.mean([peak.log_likelihood for peak in peaks]), programs[0]
+    return {
+        "covariates": bool(first.columns),
+        "random_slope": first.random_slope,
+        "lambda": np.mean([peak.point[LAMBDA] for peak in peaks]),
+        "log_likelihood": height,
+        "parameters": first.parameter_count,
+        "aic": 2 * (first.parameter_count - height),
+        "converged": all(peak.converged for peak in peaks),
+    }
+
+
+def last_visits(program: Program, options: GrowthOptions) -> pd.DataFrame | None:
+    """Refit by likelihood without the last visits and forecast them. `line` is each one's place.
+
+    `naive` is the fitted line transformed back. None when no eye has enough visits, or the
+    refit fails.
+    """
+    cohort = program.cohort
+    held = (np.diff(cohort.eye, append=-1) != 0) & (cohort.order >= HELD_OUT_BEYOND)
+    if not held.any():
+        return None
+    shorter = dataclasses.replace(program, cohort=cohort.only_visits(~held))
+    peak, _ = find_peak(shorter, options.method == "iterated")
+    if not peak.converged:
+        return None
+
+    def compute() -> dict[str, Any]:
+        estimate = by_likelihood([shorter], [peak], options.seed)
+        outlook = Outlook([shorter.cohort], estimate.points, estimate.draws, plug_in=True)
+        eye, years, line = cohort.eye[held], cohort.years[held], outlook.fitted(ONSET_AREA)
+        naive = boxcox.inverse(
+            line["intercept"][eye] + line["rate"][eye] * years, peak.point[LAMBDA]
+        )
+        return {"table": outlook.forecast(eye, years).assign(naive=naive)}
+
+    table = cached("growth-holdout", [cohort, program.free, peak, options.seed], compute)[0]
+    return table["table"].assign(area=cohort.outcome[held], line=np.flatnonzero(held))
+
+
+def holdout_figures(held: pd.DataFrame) -> dict[str, float]:
+    area = held["area"]
+    return {
+        "eyes": len(held),
+        "rmse": root_mean_square(held["predicted"] - area),
+        "bias": (held["predicted"] - area).mean(),
+        "naive_bias": (held["naive"] - area).mean(),
+        "coverage": area.between(held["lower"], held["upper"]).mean(),
+    }
+
+
+def npml(program: Program, powers: Floats, options: GrowthOptions) -> pd.DataFrame:
+    """EM is slow on a large cohort, so that is sampled, taking eyes with follow-up first."""
+    cohort = program.without_covariates().cohort
+    if cohort.eyes > options.npml_eyes:
+        shuffled = np.random.default_rng(options.seed).permutation(cohort.eyes)
+        followed_first = shuffled[np.argsort(cohort.reduced.visits[shuffled] < 2, kind="stable")]
+        sample = np.isin(np.arange(cohort.eyes), followed_first[: options.npml_eyes])
+        cohort = cohort.only_eyes(sample)
+
+    def compute() -> dict[str, Any]:
+        return {"table": npml_profile(cohort, powers, options.mass_points)}
+
+    return cached("growth-npml", [cohort, powers, options.mass_points], compute)[0]["table"]

@@ -1,0 +1,186 @@
+"""The population's estimates and draws, Bayesian or by likelihood, pooled over imputations."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Mapping, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.analyses.growth.maximum import Peak, find_peak
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.population import CLINICAL, Population, clinical_rates
+from stanprog.analyses.growth.program import ANGLE, EFFECTS, EYE, PATIENT, SCALES, Program
+from stanprog.analyses.growth.starts import walled
+from stanprog.core.arrays import Floats
+from stanprog.engine.cache import cached
+from stanprog.engine.fanout import spread
+from stanprog.engine.mode import find_mode
+from stanprog.engine.sampling import Posterior, sample
+from stanprog.engine.target import Parameter, Target
+
+# Draws that go on to the eyes and into model.json.
+KEPT_DRAWS = 400
+TABLE_DRAWS = 4000
+# The data fix the angle when its standard error is below this, half of its prior's.
+KNOWN_ANGLE = 0.2
+DIAGNOSTICS = {"ess_bulk": "min", "ess_tail": "min", "r_hat": "max"}
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    """With m imputations, `points` has one draw for each, and draw i belongs to number i mod m."""
+
+    points: Population
+    draws: Population
+    table: pd.DataFrame
+    method: str
+    problems: list[str]
+    chains: dict[str, Floats] | None = None
+    sampler: str | None = None
+    checks: dict[str, Any] | None = None
+    from_cache: bool = True
+
+
+def describe(estimates: Mapping[str, Any], draws: Mapping[str, Floats]) -> pd.DataFrame:
+    """A row per parameter: its estimate, and the SD and 95% interval of its draws."""
+    rows = [
+        (name, np.mean(value), np.std(draws[name]), *np.quantile(draws[name], [0.025, 0.975]))
+        for name, value in estimates.items()
+    ]
+    table = pd.DataFrame(rows, columns=["parameter", "estimate", "sd", "lower", "upper"])
+    # An estimate on a boundary, such as a variance of zero, has all its draws on one side.
+    limits = table[["estimate", "lower", "upper"]]
+    return table.assign(lower=limits.min(axis=1), upper=limits.max(axis=1))
+
+
+def with_clinical(values: Mapping[str, Floats], area: float) -> dict[str, Floats]:
+    return {**values, **clinical_rates(values, area)}
+
+
+def _interleaved(parts: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
+    return {name: np.stack([np.ravel(p[name]) for p in parts], 1).ravel() for name in parts[0]}
+
+
+def _thinned(draws: Mapping[str, Floats], count: int) -> dict[str, Floats]:
+    """`count` evenly spaced draws along the last axis."""
+    size = next(iter(draws.values())).shape[-1]
+    which = np.linspace(0, size - 1, count).round().astype(int)
+    return {name: values[..., which] for name, values in draws.items()}
+
+
+def by_likelihood(
+    programs: Sequence[Program], peaks: Sequence[Peak], seed: int, area: float = 1.0
+) -> Estimate:
+    """Intervals come from the normal approximation. Mixing the imputations' is Rubin's rule."""
+    rng, fits = np.random.default_rng(seed), list(zip(programs, peaks, strict=True))
+
+    def draws(count: int) -> dict[str, Floats]:
+        each = -(-count // len(fits))
+        return _interleaved([p.report(peak.draws(rng, each), peak.point) for p, peak in fits])
+
+    points = _interleaved([program.report(peak.point) for program, peak in fits])
+    kept = Population(draws(KEPT_DRAWS), programs[0].columns)
+    table = describe(with_clinical(points, area), with_clinical(draws(TABLE_DRAWS), area))
+    failure = "The fit did not reach its maximum. Use --method auto, or a simpler model."
+    return Estimate(
+        Population(points, kept.columns),
+        kept,
+        table.assign(**dict.fromkeys(DIAGNOSTICS, np.nan)),
+        "ml",
+        [] if all(peak.converged for peak in peaks) else [failure],
+    )
+
+
+def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -> Estimate:
+    """The imputations' draws are mixed. Each is checked alone, and the table shows the worst."""
+    found = spread(partial(_sample, options, area), programs)
+    posteriors = [posterior for posterior, _ in found]
+    slowest = max(posteriors, key=lambda posterior: posterior.method == "nuts")
+    length = min(posterior.draws["rate"].shape[1] for posterior in posteriors)
+    parts = [_thinned(posterior.draws, length) for posterior in posteriors]
+    if options.lambda_ is not None:
+        parts = [{"lambda": np.full_like(p["rate"], options.lambda_), **p} for p in parts]
+    chains = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
+    checks = pd.concat(p.table for p in posteriors).groupby("parameter").agg(DIAGNOSTICS)
+    flat = [{n: v.ravel() for n, v in part.items() if n not in CLINICAL} for part in parts]
+    kept = [_thinned(part, -(-KEPT_DRAWS // len(parts))) for part in flat]
+    means = [{name: values.mean() for name, values in part.items()} for part in flat]
+    return Estimate(
+        Population(_interleaved(means), programs[0].columns),
+        Population(_interleaved(kept), programs[0].columns),
+        describe(chains, chains).join(checks, on="parameter"),
+        "nuts" if slowest.method == "nuts" else "auto",
+        list(dict.fromkeys(problem for p in posteriors for problem in p.problems)),
+        {n: v for n, v in chains.items() if n != "lambda" or options.lambda_ is None},
+        slowest.method,
+        slowest.checks,
+        all(hit for _, hit in found),
+    )
+
+
+def _sample(options: GrowthOptions, area: float, program: Program) -> tuple[Posterior, bool]:
+    def compute() -> dict[str, Any]:
+        target = _posterior_target(program)
+        origin, steps = target.data["origin"][0], target.data["basis"]
+
+        def report(stan: dict[str, Floats]) -> dict[str, Floats]:
+            named = with_clinical(program.report(origin + stan["moves"] @ steps.T), area)
+            return {n: v for n, v in named.items() if n != "lambda" or program.power is None}
+
+        cheap = TABLE_DRAWS if program.cohort.eyes <= 2000 else 0
+        return vars(sample(target, report, options, nuts=options.method == "nuts", at_least=cheap))
+
+    settings = [options.method, options.chains, options.min_ess, options.seed, program.power]
+    units = [program.log_unit, program.cohort.eye_design, list(program.columns), area]
+    key = [_from(program, *program.guess()).ingredients(), units, settings]
+    found, hit = cached("growth-posterior", key, compute)
+    return Posterior(**found), hit
+
+
+def _from(program: Program, point: Floats, steps: Floats) -> Target:
+    """The posterior, starting at `point`. Its scales are positive, where a peak's are signed."""
+    origin, size = point.copy(), steps.sum(axis=0)
+    for first in (EYE.start, PATIENT.start):
+        origin[first + 1] *= np.copysign(1, origin[first])
+    scale = np.isin(np.flatnonzero(program.free), SCALES)
+    start = np.where(scale, np.maximum(np.abs(origin[program.free]) / size, 0.1), 0)
+    origin[SCALES] = 0
+    moves = Parameter("moves", start, np.where(scale, 0, -np.inf))  # type: ignore[arg-type]
+    return program.target(origin[None], steps, moves=moves)
+
+
+def _posterior_target(program: Program) -> Target:
+    """Half a turn of the angle with the effects reversed has the same likelihood and another prior.
+
+    A climb from no effect may end half a turn from the prior's centre, so where the data fix
+    the angle the start is the likelihood's peak. Among walls (see starts.py) it is whichever
+    start's mode holds the most mass.
+    """
+    plain, steps = program.guess()
+    if not program.columns:
+        return _from(program, plain, steps)
+    peak, _ = find_peak(program, False)
+    turns = (plain[ANGLE] - peak.point[ANGLE]) / np.pi
+
+    def turned(halves: float) -> Target:
+        point = peak.point.copy()
+        point[ANGLE] += halves * np.pi
+        point[EFFECTS] *= (-1) ** halves
+        return _from(program, point, program.steps(point))
+
+    if not walled(program, peak.point):
+        known = peak.converged and np.linalg.norm(peak.root[ANGLE]) < KNOWN_ANGLE
+        return turned(np.round(turns)) if known else _from(program, plain, steps)
+    targets = [_from(program, plain, steps), turned(np.floor(turns)), turned(np.ceil(turns))]
+
+    def log_mass(target: Target) -> float:
+        mode = find_mode(target, use_prior=True, tolerance=0.1)
+        volume = np.linalg.slogdet(mode.covariance)[1] / 2
+        volume += np.log(target.data["basis"].sum(axis=0)).sum()
+        return np.nan_to_num(mode.height + volume, nan=-np.inf)
+
+    return max(targets, key=log_mass)

@@ -1,0 +1,70 @@
+"""The table of lambda_profile.csv: likelihood and error against λ, averaged over imputations."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from stanprog.analyses.growth import profile
+from stanprog.analyses.growth.fitted import fitted_visits, root_mean_square
+from stanprog.analyses.growth.maximum import find_peak
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.program import LAMBDA, Program
+from stanprog.core.arrays import Floats
+from stanprog.engine.context import progress
+from stanprog.engine.fanout import spread
+
+
+@dataclasses.dataclass(frozen=True)
+class Grid:
+    """`best` is λ refined between the grid's points. `untransformed` are the visits fitted at 1."""
+
+    table: pd.DataFrame
+    best: float
+    limits: Floats
+    computed: int
+    widened: bool
+    untransformed: dict[str, Floats]
+
+
+def search(programs: Sequence[Program], options: GrowthOptions) -> Grid:
+    """With covariates, the model without them is profiled too, as in the paper."""
+    models, count = [dataclasses.replace(p, power=None) for p in programs], len(programs)
+    if models[0].columns:
+        models.append(models[0].without_covariates())
+    step, iterated = options.lambda_step, options.method == "iterated"
+    with progress("Profiling λ"):
+        peaks = [peak for peak, _ in spread(partial(find_peak, iterated=iterated), models)]
+        places = profile.grid_places(options.lambda_grid, step, peaks)
+        found = profile.fit_grids(models, peaks, places, step)
+    powers, own = found[0].powers, found[:count]
+    table = pd.DataFrame({"lambda": powers, **_fit_columns(models[0], own, "")})
+    # The error hardly depends on the imputation, so the first one serves.
+    first, cohorts = models[0], [models[0].cohort]
+    fits = [fitted_visits(cohorts, first.population(point)) for point in found[0].points]
+    table["rmse"] = [root_mean_square(fit["expected"] - first.cohort.outcome) for fit in fits]
+    if first.columns:
+        table = table.assign(**_fit_columns(models[-1], found[-1:], "_no_covariates"))
+    if 1 not in powers:
+        linear = profile.fit_powers(first, peaks[0], np.ones(1)).points
+        fits.append(fitted_visits(cohorts, first.population(linear)))
+    return Grid(
+        table.assign(converged=np.all([each.converged for each in found], axis=0)),
+        float(np.mean([peak.point[LAMBDA] for peak in peaks[:count]])),
+        np.mean([profile.interval(*pair) for pair in zip(own, peaks, strict=False)], axis=0),
+        sum(each.computed for each in found),
+        places != profile.grid_places(options.lambda_grid, step, []),
+        fits[[*powers, 1].index(1)],
+    )
+
+
+def _fit_columns(
+    program: Program, profiles: Sequence[profile.Profile], suffix: str
+) -> dict[str, Floats]:
+    height = np.mean([each.log_likelihood for each in profiles], axis=0)
+    aic = 2 * (program.parameter_count - height)
+    return {f"log_likelihood{suffix}": height, f"aic{suffix}": aic}

@@ -1,0 +1,100 @@
+"""The likelihood over a grid of powers, and the interval for λ that it gives."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from stanprog.analyses.growth import maximum
+from stanprog.analyses.growth.maximum import Peak
+from stanprog.analyses.growth.options import HIGHEST_LAMBDA, LOWEST_LAMBDA
+from stanprog.analyses.growth.program import LAMBDA, Program
+from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.engine.cache import cached
+from stanprog.engine.fanout import spread
+from stanprog.engine.mode import Z
+
+# Grid points are multiples of the step, fitted and cached in fixed runs of this many. So a
+# point's result never depends on the grid's ends, and a wider grid repeats none of them.
+RUN = 7
+
+
+@dataclasses.dataclass(frozen=True)
+class Profile:
+    """A row per power. `computed` counts the fits that were not in the cache."""
+
+    points: Floats
+    log_likelihood: Floats
+    converged: Flags
+    computed: int
+
+    @property
+    def powers(self) -> Floats:
+        return self.points[:, LAMBDA]
+
+
+def fit_powers(program: Program, peak: Peak, powers: Floats) -> Profile:
+    def compute() -> dict[str, Any]:
+        starts = np.tile(peak.point, (len(powers), 1))
+        starts[:, LAMBDA] = powers
+        points, converged = maximum.refit(program, peak, starts, hold_power=True)
+        heights = maximum.log_likelihoods(program, points)
+        return {"points": points, "log_likelihood": heights, "converged": converged}
+
+    found, hit = cached("growth-grid", [maximum.ingredients(program), peak, powers], compute)
+    return Profile(**found, computed=0 if hit else len(powers))
+
+
+def fit_grids(
+    programs: Sequence[Program], peaks: Sequence[Peak], places: range, step: float
+) -> list[Profile]:
+    """Each program's fits at the powers `places` × `step`."""
+    first, last = places[0] // RUN, places[-1] // RUN
+    runs = (np.arange(first * RUN, (last + 1) * RUN) * step).round(10).reshape(-1, RUN)
+    tasks = [(*model, run) for model in zip(programs, peaks, strict=True) for run in runs]
+    parts, wanted = spread(_fit_run, tasks), np.array(places) - first * RUN
+    return [_joined(parts[i : i + len(runs)], wanted) for i in range(0, len(parts), len(runs))]
+
+
+def _fit_run(task: tuple[Program, Peak, Floats]) -> Profile:
+    return fit_powers(*task)
+
+
+def _joined(parts: Sequence[Profile], wanted: Ints) -> Profile:
+    points, heights, converged = (
+        np.concatenate([getattr(part, name) for part in parts])[wanted]
+        for name in ("points", "log_likelihood", "converged")
+    )
+    return Profile(points, heights, converged, sum(part.computed for part in parts))
+
+
+def grid_places(ends: Sequence[float], step: float, peaks: Sequence[Peak]) -> range:
+    """The user's grid, widened until each estimate lies inside with three standard errors spare."""
+    low, high = math.floor(ends[0] / step + 1e-6), math.ceil(ends[1] / step - 1e-6)
+    for peak in peaks:
+        room = 3 * float(np.linalg.norm(peak.root[LAMBDA])) + step
+        limited = np.clip(
+            peak.point[LAMBDA] + np.array([-room, room]), LOWEST_LAMBDA, HIGHEST_LAMBDA
+        )
+        low, high = min(low, math.floor(limited[0] / step)), max(high, math.ceil(limited[1] / step))
+    return range(low, high + 1)
+
+
+def interval(profile: Profile, peak: Peak) -> Floats:
+    """Where the log-likelihood has fallen by 1.92; NaN for a limit beyond the grid.
+
+    The signed root of the deviance is almost straight, so interpolating it is accurate
+    even when the whole interval lies between two grid points.
+    """
+    best = peak.point[LAMBDA]
+    root = np.sqrt(2 * np.maximum(peak.log_likelihood - profile.log_likelihood, 0))
+    limits = []
+    for way in (-1, 1):
+        side = np.flatnonzero(way * (profile.powers - best) > 0)[::way]
+        rising = np.maximum.accumulate(np.append(0, root[side]))
+        limits.append(np.interp(Z, rising, np.append(best, profile.powers[side]), right=np.nan))
+    return np.array(limits)

@@ -1,0 +1,173 @@
+"""`rates`: from a file of visits to every eye's rate of change."""
+
+from typing import Any
+
+import pandas as pd
+
+from stanprog.analyses.rates.tables import category_table, comparison_table
+from stanprog.core.bundle import Bundle
+from stanprog.core.digits import number, told_apart
+from stanprog.core.errors import counted
+from stanprog.core.options import takes
+from stanprog.core.result import Result
+from stanprog.engine.context import running
+from stanprog.mixed.assess import assess, calibration, fitted_values
+from stanprog.mixed.estimate import Estimate, estimate
+from stanprog.mixed.eyes import Judgement, eye_table
+from stanprog.mixed.model import RatesModel, case_mix, measured_range
+from stanprog.mixed.options import DemoOptions, RatesOptions
+from stanprog.mixed.prepare import Prepared, prepare
+from stanprog.mixed.simulate import simulate_rnfl
+from stanprog.mixed.skew import SKEWS
+from stanprog.visits.covariates import parse_terms, per_eye, per_visit
+from stanprog.visits.describe import baseline_table, usual_characteristics
+from stanprog.visits.files import Source
+
+
+@takes(RatesOptions)
+def fit_rates(data: Source, **options: Any) -> Result:
+    """Fit mixed models to a DataFrame or file with one row per test of one eye.
+
+    The result's tables are `population`, `eyes`, `comparison`, `baseline`,
+    `categories` and `excluded`. With several families, all but `comparison` and
+    `categories` describe the best one.
+    """
+    chosen = RatesOptions.given(options)
+    judgement = Judgement(chosen.direction, chosen.threshold, chosen.certainty, chosen.categories)
+    with running(chosen):
+        prepared = prepare(data, chosen)
+        visits, cohort = prepared.visits, prepared.cohort
+        baseline = _baseline(prepared, chosen.describe)
+        fits = {str(f): estimate(cohort, prepared.variant(f), chosen) for f in chosen.family}
+        assessed = {family: assess(fit, cohort, judgement) for family, fit in fits.items()}
+        comparison = comparison_table(list(fits.values()), list(assessed.values()))
+        family = comparison["family"][0]
+        best, model = fits[family], _model(prepared, fits[family], judgement)
+
+    eyes = eye_table(visits.eyes, cohort, assessed[family], judgement)
+    rates = {"least_squares": (eyes["ols_slope"], eyes["ols_p"] < 1 - chosen.certainty)}
+    rates |= {f: (e["slope"], e["p_progressing"] > chosen.certainty) for f, e in assessed.items()}
+    return Result.of(
+        "rates",
+        prepared.options,
+        _headline(best, eyes, chosen),
+        visits.counts()
+        | _figures(best, eyes)
+        | {"from_cache": all(f.from_cache for f in fits.values())},
+        problems=[f"The {name} model: {text}" for name, f in fits.items() for text in f.problems],
+        notes=prepared.notes + _notes(comparison, fits),
+        tables={
+            "population": best.table,
+            "eyes": eyes,
+            "comparison": comparison,
+            "baseline": baseline,
+            "categories": category_table(rates, judgement),
+            "excluded": visits.excluded,
+        },
+        model=model.stored(),
+        draws=best.draws,
+        details=_details(prepared, fits, assessed, family),
+    )
+
+
+@takes(DemoOptions)
+def demo(**options: Any) -> Result:
+    """`fit_rates` on a simulated nerve-fibre cohort."""
+    chosen = vars(DemoOptions.given(options)).copy()
+    cohort = simulate_rnfl(chosen.pop("eyes"), chosen["seed"])
+    return fit_rates(cohort, outcome="rnfl", preset="rnfl", quality=(), **chosen)
+
+
+def _baseline(prepared: Prepared, describe: str | None) -> pd.DataFrame:
+    visits = prepared.visits
+    if describe is None:
+        more = usual_characteristics(visits, prepared.eye_terms)
+    else:
+        more = {term.column: per_eye(visits, term) for term in parse_terms(describe, visits.sheet)}
+    return baseline_table(visits, prepared.options.outcome, more)
+
+
+def _model(prepared: Prepared, best: Estimate, judgement: Judgement) -> RatesModel:
+    options = prepared.options
+    return RatesModel(
+        variant=best.variant,
+        estimates=best.values,
+        draws=best.few,
+        calibration=calibration(best, prepared.cohort, options),
+        judgement=judgement,
+        covariates=prepared.eye_terms,
+        visit_covariates=prepared.visit_terms,
+        case_mix=case_mix(best.population, prepared.cohort.eye_design),
+        **options.for_new_data(),
+        unit=options.unit,
+        limits=options.valid_range or measured_range(prepared.cohort.outcome),
+        from_zero=prepared.visits.from_zero,
+        converged=not best.problems,
+        simulated=prepared.visits.simulated,
+    )
+
+
+def _figures(best: Estimate, eyes: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "family": best.variant.family,
+        "method": "ml" if best.draws is None else "nuts" if best.method == "nuts" else "auto",
+        "sampler": None if best.draws is None else best.method,
+        "mean_eye_slope": eyes["slope"].mean(),
+        "progressing": eyes["progressing"].sum(),
+        **best.checks,
+    }
+
+
+def _headline(best: Estimate, eyes: pd.DataFrame, options: RatesOptions) -> str:
+    slope = best.table.set_index("parameter").loc["slope"]
+    shown, low, high = told_apart(*slope[["estimate", "lower", "upper"]])
+    unit, count = f" {options.unit}".rstrip(), eyes["progressing"].sum()
+    typical = "a typical eye"
+    if any("[" in name for name in best.variant.eye_columns):
+        typical += " of the reference categories"
+    return (
+        f"In {typical}, {options.outcome} changes by {shown}{unit} per year "
+        f"(95% interval {low} to {high}; {best.variant.family} "
+        f"model). The mean over all {len(eyes):,} eyes is {number(eyes['slope'].mean())}, and "
+        f"{count:,} ({count / len(eyes):.1%}) are progressing."
+    )
+
+
+def _notes(comparison: pd.DataFrame, fits: dict[str, Estimate]) -> list[str]:
+    notes = [
+        f"In the {family} model an eye's own level all but fixes its slope, so the skew describes "
+        "the baselines and the eyes' rates are too alike. Prefer the student family, or "
+        "'distribution' for the rates' own shape."
+        for family, fit in fits.items()
+        if family in SKEWS and abs(fit.values["eye_correlation"]) > 0.95
+    ]
+    doubtful = comparison.get("unreliable_patients", pd.Series([0])).max()
+    if len(comparison) > 1 and doubtful:
+        notes.append(
+            f"LOO is imprecise for up to {counted(doubtful, 'patient')} (see comparison.csv)."
+        )
+    return notes
+
+
+def _details(
+    prepared: Prepared, fits: dict[str, Estimate], assessed: dict[str, Bundle], family: str
+) -> Bundle:
+    """`visits` is the kept data in the shape that `predict` reads."""
+    visits, cohort = prepared.visits, prepared.cohort
+    table = visits.table[["patient", "eye", "years"]].copy()
+    table[prepared.options.outcome] = cohort.outcome
+    for term in prepared.eye_terms:
+        table[term.column] = per_eye(visits, term).to_numpy()[cohort.eye]
+    for term in prepared.visit_terms:
+        table[term.column] = per_visit(visits, term)
+    return {
+        "visits": table,
+        "eye_of_visit": cohort.eye,
+        "fitted": fitted_values(fits[family], cohort, assessed[family]),
+        "slopes": pd.DataFrame({name: eyes["slope"] for name, eyes in assessed.items()}),
+        "families": {
+            name: {"population": fit.table, "method": fit.method, "checks": fit.checks}
+            for name, fit in fits.items()
+        },
+        "priors": prepared.options.priors(),
+    }

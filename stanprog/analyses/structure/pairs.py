@@ -1,0 +1,217 @@
+"""Fields and images from one file or two, matched one to one, with a record of the rest."""
+
+from __future__ import annotations
+
+import dataclasses
+import re
+
+import numpy as np
+import pandas as pd
+
+from stanprog.analyses.structure.lines import MIN_PAIRS
+from stanprog.analyses.structure.options import StructureOptions
+from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.errors import InputError, listing
+from stanprog.visits.fields import with_mean_sensitivity
+from stanprog.visits.files import Source
+from stanprog.visits.header import normal
+from stanprog.visits.layout import eye_column, open_sheet
+from stanprog.visits.options import PER_YEAR
+from stanprog.visits.rules import apply_eye_rules, apply_quality, apply_test_rules
+from stanprog.visits.sheet import Sheet
+from stanprog.visits.table import Visits, visits_in
+
+_UNPAIRED = {"field": "no image to pair with", "image": "no field to pair with"}
+_POINT_NUMBERS = r"\d{1,2}(-\d{1,2})?(,\d{1,2}(-\d{1,2})?)*"
+
+
+@dataclasses.dataclass(frozen=True)
+class Sector:
+    """A structural column and its outcome. With `points`, the outcome is still to be derived."""
+
+    structure: str
+    outcome: str
+    points: tuple[int, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True)
+class Paired:
+    """The tables of `fields` and `images` match line for line."""
+
+    sector: Sector
+    fields: Visits
+    images: Visits
+    one_file: bool
+
+    @property
+    def excluded(self) -> pd.DataFrame:
+        """A line per row. In one file, a row's empty half is no test and so no loss."""
+        sides = {"field": self.fields, "image": self.images}
+        if not self.one_file:
+            return pd.concat(visits.excluded.assign(test=test) for test, visits in sides.items())
+        field, image = (visits.rows["reason"].to_numpy(object) for visits in sides.values())
+        has_field = np.isfinite(self.fields.sheet.numbers(self.sector.outcome))
+        has_image = np.isfinite(self.images.sheet.numbers(self.sector.structure))
+        lost_image = has_image & (image != "")
+        lost_field = (field != "") & (has_field | ~has_image)
+        # The image's own fault explains why its field has no partner.
+        explains = (field == _UNPAIRED["field"]) & (image != _UNPAIRED["image"])
+        rows = self.fields.rows[["patient", "eye"]].assign(
+            reason=np.where(lost_image & (explains | ~lost_field), image, field),
+            test=np.where(lost_field, np.where(lost_image, "both", "field"), "image"),
+        )
+        rows.insert(0, "row", self.fields.sheet.row_numbers)
+        return rows[lost_field | lost_image].sort_values("row", kind="stable")
+
+
+def read_pairs(data: Source, images: Source | None, options: StructureOptions) -> list[Paired]:
+    if images is not None and options.structure_file:
+        raise InputError("The images are given twice. Leave out `images` or `structure_file`.")
+    if images is None:
+        images = options.structure_file or (data if options.structure_sheet else None)
+    sectors = _sectors(options)
+    measures = [sector.structure for sector in sectors]
+    field_sheet = open_sheet(
+        data, options, [options.outcome, *(measures if images is None else [])]
+    )
+    scanning = dataclasses.replace(options, time=options.structure_time or options.time)
+    image_sheet = Sheet(field_sheet.grid, scanning)
+    if images is not None:
+        scanning = dataclasses.replace(
+            scanning, sheet=options.structure_sheet, baseline_file=None, field_points=None
+        )
+        image_sheet = open_sheet(images, scanning, measures)
+    paired = []
+    for sector in sectors:
+        own = dataclasses.replace(options, outcome=sector.outcome)
+        fields = visits_in(_with_outcome(field_sheet, sector), [sector.outcome])
+        image_sheet.column(sector.structure, "Check --structure, or add --structure-file.")
+        scans = visits_in(image_sheet, [sector.structure])
+        _check_alike(fields, scans)
+        fields, scans = _usable_fields(fields, own), _usable_images(scans, sector, own)
+        paired.append(Paired(sector, *_pair(fields, scans, own), one_file=images is None))
+    return paired
+
+
+def _with_outcome(sheet: Sheet, sector: Sector) -> Sheet:
+    if not sector.points:
+        return sheet
+    columns = sheet.options.field_points or ""
+    return with_mean_sensitivity(sheet, columns, sector.outcome, eye_column(sheet), sector.points)
+
+
+def _check_alike(fields: Visits, images: Visits) -> None:
+    if fields.dated != images.dated:
+        raise InputError(
+            "The fields' and the images' times must both be dates, or both be numbers on one "
+            "scale. Convert one of them."
+        )
+    if (eye_column(fields.sheet) is None) != (eye_column(images.sheet) is None):
+        raise InputError(
+            "Only one of the two files says which eye was tested. Add it to the other."
+        )
+
+
+def _sectors(options: StructureOptions) -> list[Sector]:
+    parts = [part.partition("=") for entry in options.structure for part in entry.split(" + ")]
+    sectors = [_sector(name.strip(), outcome.strip(), options) for name, _, outcome in parts]
+    names = pd.Index([sector.structure for sector in sectors])
+    if names.has_duplicates:
+        raise InputError(f"--structure names {listing(names[names.duplicated()])} twice. Keep one.")
+    return sectors
+
+
+def _sector(structure: str, outcome: str, options: StructureOptions) -> Sector:
+    numbers = outcome.replace(" ", "")
+    if normal(structure) == normal(outcome or options.outcome):
+        raise InputError(f"'{structure}' cannot be its own prior. Check --structure and --outcome.")
+    if not re.fullmatch(_POINT_NUMBERS, numbers):
+        return Sector(structure, outcome or options.outcome)
+    if not options.field_points:
+        raise InputError(f"'{structure}={outcome}' picks field points. Add --field-points.")
+    spans = [sorted(map(int, span.split("-"))) for span in numbers.split(",")]
+    points = tuple(number for span in spans for number in range(span[0], span[-1] + 1))
+    return Sector(structure, f"points {numbers}", points)
+
+
+def _usable_fields(tests: Visits, options: StructureOptions) -> Visits:
+    limits = [
+        (options.fixation_losses, 25),
+        (options.false_negatives, 30),
+        (options.false_positives, 30),
+    ]
+    for name, limit in limits:
+        if name:
+            shares = tests.sheet.words(name)[1].str.contains("[%/]").any()
+            in_percent = not shares and (tests.sheet.numbers(name) > 1).any()
+            tests = apply_quality(tests, f"{name}<{limit}{'' if in_percent else '%'}")
+    return apply_test_rules(tests, options)
+
+
+def _usable_images(tests: Visits, sector: Sector, options: StructureOptions) -> Visits:
+    for rule in options.structure_quality:
+        tests = apply_quality(tests, rule)
+    if options.image_sd:
+        tests = apply_quality(tests, f"{options.image_sd}<=50")
+    if options.structure_to_db:
+        unloggable = tests.sheet.numbers(sector.structure) <= 0
+        tests = tests.without_rows(
+            unloggable, f"'{sector.structure}' is not positive, so has no dB"
+        )
+    return tests
+
+
+def _pair(fields: Visits, images: Visits, options: StructureOptions) -> tuple[Visits, Visits]:
+    both = pd.concat([fields.table, images.table])
+    is_image = np.arange(len(both)) >= len(fields.table)
+    eye = both.groupby(["patient", "eye"]).ngroup().to_numpy()
+    matched = match(eye, both["time"].to_numpy() * PER_YEAR["days"], is_image, options.window)
+    if not matched.any() and is_image.any() and not is_image.all():
+        raise InputError(
+            f"No field has an image of the same eye within {options.window:g} days. Check that "
+            "patients and times agree, or widen --window."
+        )
+    fields = fields.without_visits(~matched[~is_image], _UNPAIRED["field"])
+    images = images.without_visits(~matched[is_image], _UNPAIRED["image"])
+    kept = fields.without_eyes(fields.eyes["visits"] < MIN_PAIRS, f"fewer than {MIN_PAIRS} pairs")
+    kept = apply_eye_rules(kept, options)
+    if not len(kept.table):
+        reasons = pd.concat([kept.excluded, images.excluded])["reason"].unique()
+        raise InputError(
+            f"No eye has {MIN_PAIRS} usable pairs of a field and an image ({listing(reasons)}). "
+            "Relax those rules, widen --window or add visits."
+        )
+    return kept, _follow(images, _reasons(fields, kept))
+
+
+def _reasons(before: Visits, after: Visits) -> np.ndarray:
+    """For each visit of `before`, why `after` lacks it, or ''."""
+    reasons = np.empty(len(before.table), object)
+    reasons[before.visit_of_row] = after.rows["reason"].to_numpy(object)[before.kept]
+    return reasons
+
+
+def _follow(images: Visits, reasons: np.ndarray) -> Visits:
+    """Leave out each image whose field was left out, for the same reason."""
+    per_row = np.full(len(images.rows), "", object)
+    per_row[images.kept] = reasons[images.visit_of_row]
+    for reason in set(reasons) - {""}:
+        images = images.without_rows(per_row == reason, reason)
+    return images
+
+
+def match(eye: Ints, days: Floats, is_image: Flags, window: float) -> Flags:
+    """Which tests have a partner: the closest are paired first, and each test once.
+
+    Partners are neighbours in time, so no pair's image follows a later pair's field.
+    """
+    order = np.lexsort([is_image, days, eye])
+    gaps = np.diff(days[order]).round(6)
+    possible = (np.diff(eye[order]) == 0) & np.diff(is_image[order]) & (gaps < window + 0.5)
+    gaps = np.pad(np.where(possible, gaps, np.inf), 1, constant_values=np.inf)
+    matched = np.zeros(len(eye), bool)
+    while np.isfinite(gaps).any():
+        closest = np.flatnonzero((gaps[1:-1] < gaps[:-2]) & (gaps[1:-1] <= gaps[2:]))
+        matched[order[closest]] = matched[order[closest + 1]] = True
+        gaps[closest] = gaps[closest + 1] = gaps[closest + 2] = np.inf
+    return matched

@@ -1,0 +1,1 @@
+"""Options, results, errors and stored formats: what every other layer shares."""

@@ -1,0 +1,146 @@
+"""What every analysis returns, and how it is saved and opened again."""
+
+from __future__ import annotations
+
+import dataclasses
+import io
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+import pandas as pd
+
+from stanprog import __version__
+from stanprog.core.arrays import Floats
+from stanprog.core.bundle import json_bytes, pack, plain, unpack
+from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.errors import InputError
+from stanprog.core.options import Options
+from stanprog.core.output import csv_bytes, write_folder
+
+if TYPE_CHECKING:
+    import xarray
+
+
+@dataclasses.dataclass(frozen=True, repr=False, eq=False)
+class Result:
+    """Each of `tables` is also an attribute (`fit.eyes`), and is saved as a CSV file.
+
+    `model` is saved as model.json. `draws` maps a parameter to its (chain, draw)
+    array. `details` holds whatever else the report needs.
+    """
+
+    summary: dict[str, Any]
+    tables: dict[str, pd.DataFrame]
+    model: dict[str, Any] | None = None
+    draws: dict[str, Floats] | None = None
+    details: dict[str, Any] = dataclasses.field(default_factory=dict)
+    use_cache: bool = False
+
+    @classmethod
+    def of(
+        cls,
+        command: str,
+        options: Options,
+        headline: str,
+        figures: dict[str, Any],
+        *,
+        problems: Sequence[str] = (),
+        notes: Sequence[str] = (),
+        **parts: Any,
+    ) -> Self:
+        """`headline` is the answer in a sentence. Any of `problems` fails the convergence check."""
+        summary = {
+            "format_version": 1,
+            "stanprog": __version__,
+            "command": command,
+            "headline": headline,
+            **figures,
+            "converged": not problems,
+            "problems": problems,
+            "notes": notes,
+            "settings": options.settings(),
+        }
+        return cls(summary=plain(summary), use_cache=options.cache, **parts)
+
+    def __getattr__(self, name: str) -> pd.DataFrame:
+        tables = self.__dict__.get("tables", {})
+        if name not in tables:
+            raise AttributeError(f"There is no '{name}'. The tables are {', '.join(tables)}.")
+        return tables[name]
+
+    def __dir__(self) -> list[str]:
+        return [*super().__dir__(), *self.tables]
+
+    def __repr__(self) -> str:
+        problems = [f"NOT CONVERGED: {problem}" for problem in self.summary["problems"]]
+        notes = [f"Note: {note}" for note in self.summary["notes"]]
+        return "\n".join([*problems, self.summary["headline"], *notes])
+
+    @property
+    def converged(self) -> bool:
+        return self.summary["converged"]
+
+    @property
+    def posterior(self) -> xarray.DataTree | None:
+        """The population parameters' draws, for ArviZ. None when nothing was sampled."""
+        if self.draws is None:
+            return None
+        import xarray
+
+        with xarray.open_datatree(io.BytesIO(_netcdf(self.draws)), engine="h5netcdf") as tree:
+            return tree.load()
+
+    def predict(self, data: Any = None, **options: Any) -> pd.DataFrame:
+        """The forecast table of `stanprog.predict`. Without `data`, for the fitted eyes."""
+        return resolve("uses.predict.predict:forecast_from")(self, data, options)
+
+    def contents(self) -> dict[str, Any]:
+        return {n: getattr(self, n) for n in ("summary", "tables", "model", "draws", "details")}
+
+    def save(self, out: str | os.PathLike[str], report: bool | None = None) -> Path:
+        """Write the same folder as the command line's --out."""
+        write_folder(Path(out), self.summary["command"], self.files(report))
+        return Path(out)
+
+    def report_files(self) -> dict[str, bytes]:
+        return resolve("report.render:report_files")(self)
+
+    def files(self, report: bool | None = None) -> dict[str, bytes]:
+        command = self.summary["command"]
+        files = {f"{name}.csv": csv_bytes(table) for name, table in self.tables.items()}
+        if self.model is not None:
+            files["model.json"] = json_bytes(self.model)
+        if self.draws is not None:
+            files["posterior.nc"] = _netcdf(self.draws)
+        if COMMANDS[command].report_by_default if report is None else report:
+            files |= self.report_files()
+        return files | {"fit.zip": pack(self.contents()), "summary.json": json_bytes(self.summary)}
+
+
+def _netcdf(draws: dict[str, Floats]) -> bytes:
+    """ArviZ's layout. xarray's own writer cannot write to memory beside a Dask client."""
+    import h5netcdf
+
+    buffer = io.BytesIO()
+    with h5netcdf.File(buffer, "w") as file:
+        file.attrs["format_version"] = 1
+        group = file.create_group("posterior")
+        sizes = dict(zip(("chain", "draw"), next(iter(draws.values())).shape, strict=True))
+        group.dimensions = sizes
+        for name, size in sizes.items():
+            group.create_variable(name, (name,), data=np.arange(size))
+        for name, values in draws.items():
+            # netCDF reserves the slash, which a covariate's name may hold.
+            group.create_variable(name.replace("/", "∕"), tuple(sizes), data=values)
+    return buffer.getvalue()
+
+
+def load(folder: str | os.PathLike[str]) -> Result:
+    """Open a saved result. CmdStan is not needed."""
+    path = Path(folder) if Path(folder).is_file() else Path(folder) / "fit.zip"
+    if not path.is_file():
+        raise InputError(f"'{folder}' holds no finished result (fit.zip). Give an --out folder.")
+    return Result(**unpack(path.read_bytes(), f"'{path}'"))

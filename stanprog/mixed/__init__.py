@@ -1,0 +1,1 @@
+"""The one mixed model: its design, families, kernel, estimation and the eyes' posteriors."""

@@ -1,0 +1,68 @@
+"""WAIC per visit given the eye's effects, as in the paper, and LOO that leaves out a patient."""
+
+from __future__ import annotations
+
+import numpy as np
+from scipy import special
+
+from stanprog.core.arrays import Floats, Ints
+from stanprog.engine.diagnostics import smooth_weights
+from stanprog.mixed.kernel.posterior import Chunk, Summary
+from stanprog.mixed.program import Program
+from stanprog.visits.cohort import Cohort
+
+# A patient whose log-likelihood varies less over the posterior needs no Pareto smoothing:
+# the representative draws give its LOO to second order, which is within 0.002.
+INFLUENTIAL = 0.05
+PSIS_DRAWS = 480
+
+
+def waic_terms(cohort: Cohort, shift: Floats, chunk: Chunk) -> Summary:
+    """Per visit, log E[p] - Var[log p], in closed form over the eye's line and noise weight.
+
+    Within a component the weight is Gamma(m, rate m), with m = df / 2. With d the
+    squared residual and s the line's variance, both over the noise variance,
+    Var[log p] = trigamma(m) / 4 + d (d - 2) / (4 m) + d s + s² / 2, to which the
+    noise scale's own uncertainty adds its first-order term.
+    """
+    rows, mixture = chunk.lines(cohort.eye)
+    years, outcome = cohort.years[rows], cohort.outcome[rows]
+    trend, noise, m = mixture.trend(years, shift[:, rows]), mixture.noise_variance, mixture.df / 2
+    d, s = (outcome - trend.centre) ** 2 / noise, trend.squared_scale / noise
+    mean = (special.digamma(m) - np.log(m) - np.log(noise) - d - s) / 2
+    variance = special.zeta(2, m) / 4 + d * (d - 2) / (4 * m) + d * s + s * s / 2
+    variance += mixture.noise_spread * ((d + s - 1) ** 2 + 4 * d * s + 2 * s * s) / 4
+    variance += (mean - (trend.weight * mean).sum(axis=0)) ** 2
+    density = trend._replace(squared_scale=trend.squared_scale + noise).pdf(outcome)
+    term = np.log(np.maximum(density, 1e-300)) - (trend.weight * variance).sum(axis=0)
+    return {"waic": (rows, term)}
+
+
+def log_likelihoods(chunk: Chunk) -> Summary:
+    return {"log_likelihood": (chunk.eyes, chunk.log_likelihood)}
+
+
+def leave_patient_out(
+    program: Program, draws: dict[str, Floats], by_eye: Floats
+) -> tuple[Floats, Floats]:
+    """Each patient's expected log predictive density, and Pareto k (NaN where not needed).
+
+    `by_eye` is the marginal log-likelihood at the population's representative draws.
+    """
+    cohort = program.cohort
+    pointwise = _by_patient(cohort.patient, by_eye)
+    elpd = np.log(len(pointwise)) - special.logsumexp(-pointwise, axis=0)
+    pareto_k = np.full(len(elpd), np.nan)
+    influential = pointwise.var(axis=0) > INFLUENTIAL
+    if influential.any():
+        eyes = influential[cohort.patient]
+        picks = np.linspace(0, draws["slope"].size - 1, PSIS_DRAWS).astype(int)
+        many = program.log_likelihoods({n: v.ravel()[picks] for n, v in draws.items()}, eyes)
+        pointwise = _by_patient(cohort.patient[eyes], many).T
+        weights, pareto_k[influential] = smooth_weights(-pointwise)
+        elpd[influential] = special.logsumexp(weights + pointwise, axis=1)
+    return elpd, pareto_k
+
+
+def _by_patient(patient: Ints, by_eye: Floats) -> Floats:
+    return np.add.reduceat(by_eye, np.flatnonzero(np.diff(patient, prepend=-1)), axis=1)

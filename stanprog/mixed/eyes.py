@@ -1,0 +1,72 @@
+"""The per-eye table: the model's rate beside least squares."""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+
+from stanprog.core.arrays import Floats
+from stanprog.mixed.kernel.posterior import Chunk, Summary
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
+
+STABLE = "not worsening"
+
+
+@dataclasses.dataclass(frozen=True)
+class Judgement:
+    """When an eye counts as progressing, and the names for its speed."""
+
+    direction: int = 1
+    threshold: float = 0.0
+    certainty: float = 0.95
+    categories: Sequence[float] = ()
+
+    @property
+    def labels(self) -> list[str]:
+        """Slow, moderate and fast mean something only in a known unit."""
+        return [STABLE, "slow", "moderate", "fast"] if self.categories else [STABLE, "worsening"]
+
+    def category(self, slopes: Floats) -> np.ndarray:
+        loss = -self.direction * slopes
+        limits = np.sort(np.abs(self.categories))
+        index = np.where(loss > 0, 1 + np.searchsorted(limits, loss, "right"), 0)
+        return np.where(np.isnan(loss), "", np.array(self.labels)[index])
+
+
+def summarise_eyes(judgement: Judgement, chunk: Chunk) -> Summary:
+    mixture, rate = chunk.mixture, chunk.mixture.rate()
+    below = rate.cdf(judgement.threshold)
+    columns = {
+        "intercept": mixture.trend(0).mean(),
+        "slope": rate.mean(),
+        "slope_sd": rate.sd(),
+        "slope_lower": rate.quantile(0.025),
+        "slope_upper": rate.quantile(0.975),
+        "p_progressing": below if judgement.direction > 0 else 1 - below,
+        "noise_sd": (mixture.weight * np.sqrt(mixture.noise_variance)).sum(axis=0),
+    }
+    return {name: (chunk.eyes, values) for name, values in columns.items()}
+
+
+def eye_table(
+    names: pd.DataFrame, cohort: Cohort, found: dict[str, Floats], judgement: Judgement
+) -> pd.DataFrame:
+    """`names` has each eye's `patient` and `eye`; `found` comes from `summarise_eyes`."""
+    lines = least_squares(cohort)
+    follow_up = np.zeros(cohort.eyes)
+    np.maximum.at(follow_up, cohort.eye, cohort.years)
+    posterior = ("intercept", "slope", "slope_sd", "slope_lower", "slope_upper", "p_progressing")
+    return names[["patient", "eye"]].assign(
+        visits=cohort.reduced.visits,
+        **{name: found[name] for name in posterior},
+        progressing=found["p_progressing"] > judgement.certainty,
+        category=judgement.category(found["slope"]),
+        ols_slope=lines.slope,
+        ols_p=lines.p_value(judgement.threshold, judgement.direction),
+        follow_up=follow_up,
+        noise_sd=found["noise_sd"],
+    )

@@ -1,0 +1,122 @@
+"""Options of `rates`, and of the commands that refit its model."""
+
+import dataclasses
+from collections.abc import Mapping
+from typing import Any, Literal, Self
+
+from stanprog.core.errors import InputError, suggestion
+from stanprog.core.options import MAX_SIMULATED_EYES, Options, SamplingOptions, option
+from stanprog.visits.options import CohortOptions
+
+Family = Literal["gaussian", "student", "loggamma", "sech"]
+
+# On data standardised to unit SD in outcome, time and covariates.
+PRIORS = {
+    "coefficient_sd": 2.5,
+    "scale": 1.0,
+    "correlation": 1.0,
+    "df_shape": 2.0,
+    "df_rate": 0.1,
+    "skew_sd": 1.0,
+}
+PRESETS: dict[str, dict[str, Any]] = {
+    "rnfl": {
+        "min_visits": 5,
+        "min_follow_up": 2,
+        "valid_range": (30, 130),
+        "min_baseline": 38,
+        "unit": "µm",
+        "categories": (-1, -2),
+    },
+    "field": {"valid_range": (-40, 10), "unit": "dB", "categories": (-0.5, -1)},
+}
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class ModelOptions(CohortOptions, SamplingOptions):
+    family: tuple[Family, ...] = option(
+        ("student",), "Distribution of the effects. Repeat it to compare."
+    )
+    nest: Literal["patient", "eye"] | None = option(
+        None, "Eyes within patients, or independent (default: patient, if any has two eyes)."
+    )
+    noise: Literal["varying", "constant"] = option(
+        "varying", "Whether some patients' measurements are noisier than others'."
+    )
+    min_tail_df: float = option(4.0, "Floor of the Student degrees of freedom.", low=1, high=100)
+    covariates: str = option(
+        "", "Per-eye covariates of level and slope, such as 'age + C(site) + mean(iop)'."
+    )
+    visit_covariates: str = option("", "Covariates that change by visit and shift the level.")
+    method: Literal["auto", "nuts", "ml"] = option(
+        "auto", "Bayesian by the fastest sound sampler, Bayesian by NUTS, or maximum likelihood."
+    )
+    calibrate: bool | None = option(
+        None, "Correct forecasts by the eyes' own later visits (default: with varying noise)."
+    )
+    prior: tuple[str, ...] = option(
+        (), f"Change a prior, as NAME=VALUE. Repeatable. Names: {', '.join(PRIORS)}."
+    )
+    preset: Literal["rnfl", "field"] | None = option(
+        None, "Cohort rules, unit and categories for nerve-fibre thickness or mean deviation."
+    )
+    worse: Literal["lower", "higher"] = option("lower", "The direction of worsening.")
+    threshold: float = option(
+        0.0, "Rate per year beyond which an eye is progressing, such as that of normal ageing."
+    )
+    unit: str = option("", "The outcome's unit, for reports.")
+    categories: tuple[float, ...] = option(
+        (), "The two rates per year that part slow, moderate and fast, such as -1 -2."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        object.__setattr__(self, "family", tuple(dict.fromkeys(self.family)))
+        if not self.family:
+            raise InputError("--family needs at least one distribution, such as student.")
+        if self.categories and len(set(self.categories)) != 2:
+            raise InputError(f"--categories must be two different rates, not {self.categories}.")
+        self.priors()
+
+    @classmethod
+    def given(cls, values: Mapping[str, Any]) -> Self:
+        """A preset fills in whatever the user did not set."""
+        preset = PRESETS.get(super().given(values).preset or "", {})
+        return super().given(preset | {k: v for k, v in values.items() if v is not None})
+
+    @property
+    def direction(self) -> int:
+        """Multiplies the outcome so that lower is worse."""
+        return 1 if self.worse == "lower" else -1
+
+    def priors(self) -> dict[str, float]:
+        chosen = dict(PRIORS)
+        for setting in self.prior:
+            name, _, value = (part.strip() for part in setting.partition("="))
+            if name not in PRIORS:
+                raise InputError(
+                    f"There is no prior '{name}'.{suggestion(name, list(PRIORS))} "
+                    f"Choose from {', '.join(PRIORS)}."
+                )
+            try:
+                chosen[name] = float(value)
+            except ValueError:
+                chosen[name] = 0
+            if not 0 < chosen[name] < 1e6:
+                raise InputError(f"--prior {name} must be a positive number, not '{value}'.")
+        return chosen
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class RatesOptions(ModelOptions):
+    certainty: float = option(
+        0.95, "Probability above which an eye counts as progressing.", low=0.5, high=1
+    )
+    describe: str | None = option(
+        None, "Columns for the baseline table (default: the covariates, age and sex)."
+    )
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class DemoOptions(Options):
+    eyes: int = option(1000, "Eyes to simulate.", low=20, high=MAX_SIMULATED_EYES)

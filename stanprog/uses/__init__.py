@@ -1,0 +1,1 @@
+"""What is done with any fitted model: predict, power, backtest and detection."""

@@ -1,0 +1,20 @@
+"""Options of `predict`."""
+
+import dataclasses
+
+from stanprog.core.options import option
+from stanprog.visits.options import FileOptions
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class PredictOptions(FileOptions):
+    """Column names and the time unit default to those that the model was fitted with."""
+
+    outcome: str | None = option(None, "Column of the measurement (default: the model's).")
+    at: tuple[float, ...] = option(
+        (), "Years since each eye's first visit at which to forecast.", low=0, high=110
+    )
+    until: float | None = option(
+        None, "Also give the time until each eye's trend reaches this value, such as -20."
+    )
+    age: str | None = option(None, "Column of ages, for a growth model's age of onset.")

@@ -1,0 +1,179 @@
+"""`backtest`: forecast each eye's later visits from its first few, and compare the errors."""
+
+import dataclasses
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from stanprog.core.arrays import Flags
+from stanprog.core.errors import InputError
+from stanprog.core.options import takes
+from stanprog.core.result import Result
+from stanprog.engine.cache import cached
+from stanprog.engine.context import running
+from stanprog.engine.fanout import spread
+from stanprog.mixed.assess import calibration
+from stanprog.mixed.estimate import estimate
+from stanprog.mixed.forecast import QUANTILES, Forecaster
+from stanprog.mixed.prepare import Prepared, prepare
+from stanprog.mixed.variant import Variant
+from stanprog.uses.validation.errors import error_tables
+from stanprog.uses.validation.options import BacktestOptions
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.files import Source
+from stanprog.visits.least_squares import least_squares
+
+LEAST_FORECASTS = 5
+
+
+class Test(NamedTuple):
+    """Forecasts from `history`, its first `visits` visits, for the cohort's flagged `rows`."""
+
+    visits: int
+    history: Cohort
+    future: Cohort
+    rows: Flags
+
+
+class Split(NamedTuple):
+    name: str
+    training: Cohort
+    tests: list[Test]
+
+
+@takes(BacktestOptions)
+def backtest(data: Source, **options: Any) -> Result:
+    """Compare each family's forecasts with least squares and with "no change".
+
+    The tables are `errors` (over all later visits), `errors_by_visit`, `differences`,
+    `forecasts` and `excluded`.
+    """
+    chosen = BacktestOptions.given(options)
+    with running(chosen):
+        prepared = prepare(data, chosen)
+        lengths, notes = _lengths(prepared, chosen)
+        splits = _splits(prepared, lengths, chosen)
+        for split in splits:
+            prepared.check(split.training, f"For {split.name}: ")
+        jobs = [(prepared.variant(f), split) for f in reversed(chosen.family) for split in splits]
+        done = spread(partial(_forecast, chosen), jobs, "Refitting and forecasting")
+    parts = [_baselines(test) for split in splits for test in split.tests]
+    forecasts = pd.concat([*parts, *(table for table, _, _ in done)], ignore_index=True)
+    forecasts = _labelled(forecasts, prepared, ["least_squares", "no_change", *chosen.family])
+    tables = error_tables(forecasts, chosen.bootstrap, chosen.seed)
+    return Result.of(
+        "backtest",
+        prepared.options,
+        _headline(tables["errors"], chosen),
+        prepared.visits.counts() | {"from_cache": all(hit for _, _, hit in done)},
+        problems=[problem for _, problems, _ in done for problem in problems],
+        notes=prepared.notes + notes,
+        tables=tables | {"forecasts": forecasts, "excluded": prepared.visits.excluded},
+    )
+
+
+def _lengths(prepared: Prepared, options: BacktestOptions) -> tuple[list[int], list[str]]:
+    counts, asked = prepared.cohort.reduced.visits, sorted(set(options.history))
+    lengths = [k for k in asked if (counts > k).sum() >= LEAST_FORECASTS]
+    if not lengths:
+        raise InputError(
+            f"Fewer than {LEAST_FORECASTS} eyes have more than {min(asked, default=3)} visits, so "
+            "there is nothing to forecast. Lower --history, or add follow-up."
+        )
+    skipped = [k for k in asked if k not in lengths]
+    return lengths, [
+        f"Too few eyes have over {skipped[0]} visits to forecast from so many."
+    ] if skipped else []
+
+
+def _splits(prepared: Prepared, lengths: list[int], options: BacktestOptions) -> list[Split]:
+    cohort, visits = prepared.cohort, prepared.visits
+    early = {}
+    for k in lengths:
+        # Rebuilt from the early visits alone, so that an eye's mean covariate cannot look ahead.
+        seen = visits.without_visits(cohort.order >= k, "to be forecast")
+        outcome = cohort.outcome[cohort.order < k]
+        early[k] = Cohort.of(seen, outcome, prepared.eye_terms, prepared.visit_terms)
+
+    def test(k: int, patients: Flags) -> Test:
+        followed = np.isin(cohort.patient, cohort.patient[cohort.reduced.visits > k])
+        eyes, later = patients[cohort.patient] & followed, cohort.order >= k
+        future = dataclasses.replace(cohort, eye_design=early[k].eye_design).only_visits(later)
+        return Test(k, early[k].only_eyes(eyes), future.only_eyes(eyes), later & eyes[cohort.eye])
+
+    everyone = np.ones(cohort.patient.max() + 1, bool)
+    if not options.folds:
+        return [Split(f"the first {k} visits", early[k], [test(k, everyone)]) for k in lengths]
+    fold = np.random.default_rng(options.seed).permutation(len(everyone)) % options.folds
+    splits = [
+        Split(
+            f"fold {i + 1}",
+            cohort.only_eyes((fold != i)[cohort.patient]),
+            [found for k in lengths if (found := test(k, fold == i)).rows.any()],
+        )
+        for i in range(options.folds)
+    ]
+    return [split for split in splits if split.tests]
+
+
+def _forecast(
+    options: BacktestOptions, job: tuple[Variant, Split]
+) -> tuple[pd.DataFrame, list[str], bool]:
+    variant, split = job
+    found = estimate(split.training, variant, options)
+    corrections, tables = calibration(found, split.training, options), []
+    for test in split.tests:
+        forecaster = Forecaster(found.population, test.history, test.future)
+        compute = partial(
+            found.population.summarise, test.history, partial(forecaster.scores, corrections)
+        )
+        tables.append(
+            _table(
+                test,
+                variant.family,
+                **cached("scores", [forecaster, corrections], compute)[0],
+            )
+        )
+    problems = [f"The {variant.family} model, {split.name}: {text}" for text in found.problems]
+    return pd.concat(tables), problems, found.from_cache
+
+
+def _baselines(test: Test) -> pd.DataFrame:
+    """An eye's own line, and the mean of its visits so far."""
+    history, future, lines = test.history, test.future, least_squares(test.history)
+    line = lines.intercept[future.eye] + lines.slope[future.eye] * future.years
+    mean = (history.total(history.outcome) / history.reduced.visits)[future.eye]
+    return pd.concat(
+        [_table(test, "least_squares", predicted=line), _table(test, "no_change", predicted=mean)]
+    )
+
+
+def _table(test: Test, method: str, **columns: Any) -> pd.DataFrame:
+    line = np.flatnonzero(test.rows)
+    return pd.DataFrame({"history": test.visits, "method": method, "line": line, **columns})
+
+
+def _labelled(forecasts: pd.DataFrame, prepared: Prepared, methods: list[str]) -> pd.DataFrame:
+    rank = forecasts["method"].map({method: i for i, method in enumerate(methods)})
+    order = np.lexsort([forecasts["line"], rank, forecasts["history"]])
+    forecasts = forecasts.iloc[order].reset_index(drop=True)
+    visits = prepared.visits.table.assign(observed=prepared.cohort.outcome).iloc[forecasts["line"]]
+    visits = visits.assign(visit=visits["visit"] + 1).reset_index(drop=True)
+    names = visits[["patient", "eye", "visit", "years", "observed"]]
+    return pd.concat(
+        [forecasts[["history", "method"]], names, forecasts[[*QUANTILES, "log_score"]]], axis=1
+    )
+
+
+def _headline(errors: pd.DataFrame, options: BacktestOptions) -> str:
+    first = errors[errors["history"] == errors["history"].min()].set_index("method")
+    best = first.loc[list(options.family), "mae"].idxmin()
+    return (
+        f"From {first['history'].iloc[0]} visits, the {best} model forecasts later visits with a "
+        f"mean absolute error of {first['mae'][best]:.3g}{f' {options.unit}'.rstrip()}, against "
+        f"{first['mae']['least_squares']:.3g} for least squares and "
+        f"{first['mae']['no_change']:.3g} for no change. "
+        f"Its 95% intervals cover {first['coverage_95'][best]:.1%}."
+    )

@@ -1,0 +1,114 @@
+"""A cohort as plain arrays, and each eye reduced to what the likelihood needs."""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.visits import covariates
+from stanprog.visits.covariates import Term
+from stanprog.visits.table import Visits
+
+
+@dataclasses.dataclass(frozen=True)
+class Reduced:
+    """The QR reduction of `stan/eyes.stanfunctions`, for the outcome and each visit covariate.
+
+    The last axis of `projected` (eyes, 2, columns) and of `leftover` (visits,
+    columns) has the outcome first.
+    """
+
+    visits: Ints
+    design: Floats
+    projected: Floats
+    leftover: Floats
+    squares: Floats  # (eyes, columns, columns): cross-products of `leftover`
+
+
+@dataclasses.dataclass(frozen=True)
+class Cohort:
+    """Visits are sorted by eye and time, and eyes by patient. An eye may have no visits."""
+
+    eye: Ints
+    years: Floats
+    outcome: Floats
+    visit_design: Floats
+    patient: Ints
+    eye_design: Floats
+
+    @classmethod
+    def of(
+        cls, visits: Visits, outcome: Floats, eye_terms: Sequence[Term], visit_terms: Sequence[Term]
+    ) -> Cohort:
+        table, eyes = visits.table, visits.eyes
+        by_eye = [covariates.per_eye(visits, term) for term in eye_terms]
+        by_visit = [covariates.per_visit(visits, term) for term in visit_terms]
+        return cls(
+            eye=table["eye_index"].to_numpy(),
+            years=table["years"].to_numpy(),
+            outcome=outcome,
+            visit_design=covariates.design(visit_terms, by_visit, len(table)),
+            patient=eyes["patient_index"].to_numpy(),
+            eye_design=covariates.design(eye_terms, by_eye, len(eyes)),
+        )
+
+    @property
+    def eyes(self) -> int:
+        return len(self.patient)
+
+    @functools.cached_property
+    def order(self) -> Ints:
+        """Each visit's place in its eye's series, from 0."""
+        return np.arange(len(self.eye)) - np.searchsorted(self.eye, self.eye)
+
+    @functools.cached_property
+    def fellow(self) -> Ints:
+        """Each eye's fellow, or -1."""
+        first = np.flatnonzero(np.diff(self.patient) == 0)
+        fellow = np.full(self.eyes, -1)
+        fellow[first], fellow[first + 1] = first + 1, first
+        return fellow
+
+    def only_visits(self, which: Flags) -> Cohort:
+        return dataclasses.replace(
+            self,
+            eye=self.eye[which],
+            years=self.years[which],
+            outcome=self.outcome[which],
+            visit_design=self.visit_design[which],
+        )
+
+    def only_eyes(self, which: Flags) -> Cohort:
+        kept = self.only_visits(which[self.eye])
+        return dataclasses.replace(
+            kept,
+            eye=(np.cumsum(which) - 1)[kept.eye],
+            patient=np.unique(self.patient[which], return_inverse=True)[1],
+            eye_design=self.eye_design[which],
+        )
+
+    def total(self, per_visit: Floats) -> Floats:
+        """Sums within each eye, along the first axis."""
+        flat = per_visit.reshape(len(self.eye), int(np.prod(per_visit.shape[1:])))
+        sums = [np.bincount(self.eye, column, self.eyes) for column in flat.T]
+        return np.stack(sums, axis=-1).reshape(self.eyes, *per_visit.shape[1:]).astype(float)
+
+    @functools.cached_property
+    def reduced(self) -> Reduced:
+        count = np.bincount(self.eye, minlength=self.eyes)
+        mean_time = self.total(self.years) / np.maximum(count, 1)
+        centred = self.years - mean_time[self.eye]
+        root_n, spread = np.sqrt(count), np.sqrt(self.total(centred**2))
+        basis = np.column_stack(
+            [1 / root_n[self.eye], centred / np.where(spread > 0, spread, 1)[self.eye]]
+        )
+        columns = np.column_stack([self.outcome, self.visit_design])
+        projected = self.total(basis[:, :, None] * columns[:, None, :])
+        leftover = columns - np.einsum("vi,vic->vc", basis, projected[self.eye])
+        squares = np.stack([self.total(leftover * column[:, None]) for column in leftover.T], 1)
+        design = np.column_stack([root_n, root_n * mean_time, spread])
+        return Reduced(count, design, projected, leftover, squares)
