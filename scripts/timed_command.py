@@ -8,15 +8,14 @@ import sys
 import time
 from pathlib import Path
 
-import stanprog
 from stanprog.cli import main
 from stanprog.core import commands
 
-record = Path(sys.argv.pop(1))
+record, untimed = Path(sys.argv.pop(1)), commands.resolve
 
 
 def resolve(path):
-    found = commands.resolve(path)
+    found = untimed(path)
     if path not in commands.PUBLIC.values() or record.exists():
         return found
     record.touch()
@@ -30,5 +29,5 @@ def resolve(path):
     return timed
 
 
-main.resolve = stanprog.resolve = resolve
+commands.resolve = resolve
 sys.exit(main.main())

@@ -16,7 +16,7 @@ from stanprog import __version__
 from stanprog.cli.flags import add_flags
 from stanprog.cli.parser import Parser
 from stanprog.cli.tools import TOOLS
-from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.commands import COMMANDS, function_of, options_of
 from stanprog.core.errors import InputError, StanprogError, suggestion
 
 INPUTS = {
@@ -95,7 +95,7 @@ def _declare_analysis(parser: argparse.ArgumentParser, name: str) -> None:
         default=command.report_by_default,
         help=f"Write report.html. [default: {'yes' if command.report_by_default else 'no'}]",
     )
-    required = add_flags(parser, resolve(command.options))
+    required = add_flags(parser, options_of(name))
     inputs = [INPUTS[argument][0] for argument in command.inputs]
     parser.usage = " ".join(["%(prog)s", *inputs, *required, "[options]"])
     parser.set_defaults(run=partial(_analyse, name))
@@ -105,11 +105,11 @@ def _analyse(name: str, arguments: dict[str, Any]) -> int:
     command = COMMANDS[name]
     out, report = Path(arguments.pop("out")), arguments.pop("report")
     inputs = [arguments.pop(argument) for argument in command.inputs]
-    resolve(command.options).given(arguments)  # A wrong option fails before the slow imports.
+    options_of(name).given(arguments)  # A wrong option fails before the slow imports.
     from stanprog.core.output import claim
 
     claim(out, command.alias_of or name)
-    result = resolve(command.function)(*inputs, **arguments)
+    result = function_of(name)(*inputs, **arguments)
     result.save(out, report=report)
     print(result)
     print(f"Written to {out / 'report.html' if report else out}")

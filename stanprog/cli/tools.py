@@ -14,10 +14,7 @@ from stanprog.core.options import DEFAULT_SEED, Options
 from stanprog.engine.context import cache_folder
 from stanprog.study.options import ReleaseOptions, ReproduceOptions, RunOptions
 
-KINDS = (
-    "rnfl and field suit 'rates'; sech, 'distribution'; atrophy, 'growth'; paired, 'structure'; "
-    "conversion, 'risk'."
-)
+KINDS = ", ".join(f"{kind} suits '{one.suits}'" for kind, one in SIMULATORS.items()) + "."
 
 
 def _declare_simulate(parser: ArgumentParser) -> None:

@@ -15,7 +15,7 @@ import pandas as pd
 from stanprog import __version__
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import json_bytes, pack, plain, unpack
-from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.commands import COMMANDS, hook
 from stanprog.core.errors import InputError
 from stanprog.core.options import Options
 from stanprog.core.output import csv_bytes, write_folder
@@ -95,7 +95,7 @@ class Result:
 
     def predict(self, data: Any = None, **options: Any) -> pd.DataFrame:
         """The forecast table of `stanprog.predict`. Without `data`, for the fitted eyes."""
-        return resolve("uses.predict.predict:forecast_from")(self, data, options)
+        return hook("forecast")(self, data, options)
 
     def contents(self) -> dict[str, Any]:
         return {n: getattr(self, n) for n in ("summary", "tables", "model", "draws", "details")}
@@ -106,7 +106,7 @@ class Result:
         return Path(out)
 
     def report_files(self) -> dict[str, bytes]:
-        return resolve("report.render:report_files")(self)
+        return hook("report")(self)
 
     def files(self, report: bool | None = None) -> dict[str, bytes]:
         command = self.summary["command"]

@@ -6,56 +6,18 @@ import re
 from pathlib import Path
 from typing import Any
 
+from stanprog.core.commands import COMMANDS
 from stanprog.core.errors import InputError
 from stanprog.core.output import csv_bytes
 from stanprog.study.plan import Analysis, Job
-from stanprog.study.shareable import PERSONAL
 from stanprog.study.stand_in import stand_in
+from stanprog.visits.declaration import COLUMNS, LAYOUT
 from stanprog.visits.header import normal
 from stanprog.visits.layout import open_sheet
+from stanprog.visits.options import FileOptions
 from stanprog.visits.table import visits_in
 
-# Options whose text names columns.
-NAMING = [
-    "outcome",
-    "covariates",
-    "visit_covariates",
-    "describe",
-    "quality",
-    "subgroups",
-    "subgroup",
-    "age",
-    "structure",
-    "structure_quality",
-    "fixation_losses",
-    "false_negatives",
-    "false_positives",
-    "image_sd",
-    "event",
-    "predictors",
-    "fellow_predictors",
-    "slopes",
-    "only",
-    "by",
-]
-# Options for a file's own layout, which the stand-in does not have.
-LAYOUT = [
-    "patient",
-    "eye",
-    "time",
-    "time_unit",
-    "date_format",
-    "decimal",
-    "eye_codes",
-    "missing",
-    "sheet",
-    "encoding",
-    "baseline_file",
-    "field_points",
-    "stop_after",
-    "structure_time",
-    "structure_sheet",
-]
+_READING = {field.name for field in dataclasses.fields(FileOptions)} - {"seed", *COLUMNS}
 
 
 def checksum(path: Path) -> str:
@@ -73,7 +35,7 @@ def released_entry(entry: dict[str, Any], names: dict[Path, str]) -> dict[str, A
     return {
         key.rstrip("_"): names[value] if isinstance(value, Path) else value
         for key, value in entry.items()
-        if key not in PERSONAL
+        if key not in COMMANDS[entry["command"]].personal
     }
 
 
@@ -103,14 +65,15 @@ def stand_in_study(
     files: dict[str, bytes] = {}
     for analysis in analyses:
         job, entry = analysis.jobs[0], released_entry(analysis.entry, names)
-        entry = {key: value for key, value in entry.items() if key not in LAYOUT}
-        if job.command != "predict" and isinstance(job.inputs.get("data"), Path):
+        layout = {*_READING, *LAYOUT, *COMMANDS[job.command].layout}
+        entry = {key: value for key, value in entry.items() if key not in layout}
+        if "model" not in job.inputs and isinstance(job.inputs.get("data"), Path):
             entry["data"] = f"{len(files) + 1}_simulated.csv"
             try:
                 files[entry["data"]] = _simulated(job, analysis.entry)
             except InputError:
                 continue
-        fitted = entry.get("model") in (None, *(earlier["name"] for earlier in entries))
+        fitted = job.inputs.get("model") in (None, *(earlier["name"] for earlier in entries))
         if fitted and not any(value in names.values() for value in map(str, entry.values())):
             entries.append(entry)
     return entries, files
@@ -118,7 +81,8 @@ def stand_in_study(
 
 def _simulated(job: Job, entry: dict[str, Any]) -> bytes:
     settings = dataclasses.asdict(job.checked()) | entry
-    text = normal(" + ".join(str(settings[key]) for key in NAMING if settings.get(key)))
+    naming = [*COLUMNS, *COMMANDS[job.command].columns]
+    text = normal(" + ".join(str(settings[key]) for key in naming if settings.get(key)))
     measures = [name for name in (job.options.get("outcome"), job.options.get("event")) if name]
     sheet = open_sheet(job.data(), job.reading(subgroup=None), measures)
     own = {normal(settings.get(key) or key) for key in ("patient", "eye", "time")} | {

@@ -10,14 +10,14 @@ from pathlib import Path
 from typing import Any
 
 from stanprog.core.bundle import require_version
-from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.commands import COMMANDS, options_of
 from stanprog.core.errors import InputError, listing, suggestion
 from stanprog.core.options import Options
 from stanprog.uses.simulate import check_simulation, simulate
 from stanprog.visits.options import FileOptions
 from stanprog.visits.table import read_visits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 1_000_000
 MAX_JOBS = 2000
 # How a study runs is for whoever runs it to say, so a stranger's file cannot pick a scheduler.
@@ -38,7 +38,7 @@ class Job:
     options: dict[str, Any]
 
     def checked(self) -> Options:
-        return resolve(COMMANDS[self.command].options).given(self.options)
+        return options_of(self.command).given(self.options)
 
     def data(self) -> Any:
         source = self.inputs["data"]
@@ -64,7 +64,7 @@ class Analysis:
 
 def read_study(path: Path, seed: int, files: Mapping[str, Path] | None = None) -> list[Analysis]:
     """`seed` serves where the file sets none. `files` replace paths, as the file spells them."""
-    document = _load(path)
+    document, version = _load(path)
     shared, entries = _keys(document.pop("settings", {})), document.pop("analysis", None)
     shared |= _keys(document)
     if not entries or not isinstance(entries, list):
@@ -72,7 +72,7 @@ def read_study(path: Path, seed: int, files: Mapping[str, Path] | None = None) -
     analyses: list[Analysis] = []
     for number, raw in enumerate(entries, 1):
         try:
-            entry = _filled({"seed": seed} | shared, _keys(raw))
+            entry = _filled({"seed": seed} | shared, _keys(raw), version)
             _check_name(entry, analyses)
             _locate(entry, path.parent, files or {}, analyses)
             analyses.append(Analysis(entry["name"], entry, _jobs(entry)))
@@ -86,15 +86,17 @@ def read_study(path: Path, seed: int, files: Mapping[str, Path] | None = None) -
     return analyses
 
 
-def _load(path: Path) -> dict[str, Any]:
+def _load(path: Path) -> tuple[dict[str, Any], int]:
+    """A file without a format version means today's."""
     if not path.is_file() or path.stat().st_size > MAX_BYTES:
         raise InputError(f"'{path}' is not a study file of under 1 MB. Check the path.")
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except (ValueError, RecursionError) as error:
         raise InputError(f"'{path}' is not valid TOML in UTF-8 ({error}). Correct it.") from None
-    require_version(document.pop("format_version", 1), FORMAT_VERSION, f"'{path}'")
-    return document
+    version = document.pop("format_version", FORMAT_VERSION)
+    require_version(version, FORMAT_VERSION, f"'{path}'")
+    return document, version
 
 
 def _keys(table: Any) -> dict[str, Any]:
@@ -108,13 +110,16 @@ def _keys(table: Any) -> dict[str, Any]:
 
 
 def _takes(command: str) -> set[str]:
-    fields = {field.name for field in dataclasses.fields(resolve(COMMANDS[command].options))}
+    fields = {field.name for field in dataclasses.fields(options_of(command))}
     batches = {"subgroups"} if "subgroup" in fields else set()
     return {"name", "command", "report", *COMMANDS[command].inputs, *fields, *batches}
 
 
-def _filled(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
-    """A shared setting goes to every analysis whose command takes it."""
+def _filled(shared: dict[str, Any], own: dict[str, Any], version: int) -> dict[str, Any]:
+    """A shared setting goes to every analysis whose command takes it.
+
+    What the file leaves unsaid has the meaning that it had in the file's format version.
+    """
     command = str((shared | own).get("command"))
     if command not in COMMANDS:
         raise InputError(
@@ -124,8 +129,10 @@ def _filled(shared: dict[str, Any], own: dict[str, Any]) -> dict[str, Any]:
     takes = _takes(command)
     for key in own.keys() - takes:
         raise InputError(f"'{command}' has no option '{key}'.{suggestion(key, sorted(takes))}")
+    older = sorted(COMMANDS[command].implied.items(), reverse=True)
     return (
         {"name": command, "command": command}
+        | {k: v for until, implied in older if version <= until for k, v in implied.items()}
         | {k: v for k, v in shared.items() if k in takes}
         | own
     )
@@ -150,10 +157,9 @@ def _locate(
         if key == "data" and isinstance(value, dict):
             entry[key] = check_simulation({"seed": entry["seed"]} | value)
         elif key == "model" and named:
-            if len(named[0].jobs) > 1 or named[0].entry["command"] not in ("rates", "growth"):
-                raise InputError(
-                    f"model must name one rates or growth fit, which '{value}' is not."
-                )
+            if len(named[0].jobs) > 1 or not COMMANDS[named[0].entry["command"]].gives_model:
+                kinds = " or ".join(name for name, one in COMMANDS.items() if one.gives_model)
+                raise InputError(f"model must name one {kinds} fit, which '{value}' is not.")
         elif not isinstance(value, str):
             raise InputError(f'It needs {key} = "a path, relative to the study file".')
         else:

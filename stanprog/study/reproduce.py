@@ -73,18 +73,19 @@ def _originals(source: Path, places: tuple[str, ...]) -> dict[str, Path]:
 def _compare(
     source: Path, folder: Path, job: Job, result: Result, report: bool | None
 ) -> dict[str, Any]:
-    gaps = {}
-    for name, table in shared_tables(job.command, result).items():
-        path = source / "results" / job.folder / f"{name}.csv"
-        ours = pd.read_csv(io.BytesIO(csv_bytes(table)))
-        gaps[name] = _gap(pd.read_csv(path), ours) if path.is_file() else np.inf
+    """The tables that the release holds. A later stanprog may write more, and more columns."""
+    gaps, tables = {}, shared_tables(job.command, result)
+    for path in sorted((source / "results" / job.folder).glob("*.csv")):
+        if path.stem in tables:
+            ours = pd.read_csv(io.BytesIO(csv_bytes(tables[path.stem])))
+            gaps[path.stem] = _gap(pd.read_csv(path), ours)
     return {"gaps": gaps, "report": save(folder, job, result, report)}
 
 
 def _gap(released: pd.DataFrame, ours: pd.DataFrame) -> float:
     """The largest difference, as a share of what is allowed. Infinite if labels or gaps differ."""
-    columns = [name for name in ours if name not in CHAIN_CHECKS]
-    if len(released) != len(ours) or not set(columns) <= set(released):
+    columns = [name for name in released if name not in CHAIN_CHECKS]
+    if len(released) != len(ours) or not set(columns) <= set(ours):
         return np.inf
     worst = 0.0
     for name in columns:

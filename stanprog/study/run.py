@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from stanprog.core.bundle import json_bytes
-from stanprog.core.commands import COMMANDS, resolve
+from stanprog.core.commands import COMMANDS, function_of
 from stanprog.core.errors import InputError, StanprogError
 from stanprog.core.options import takes
 from stanprog.core.output import claim, csv_bytes, write_folder
@@ -111,7 +111,7 @@ def execute(analyses: list[Analysis], keep: Keep | None) -> list[Done]:
     """In the file's order. A batch spreads its runs; a single run spreads its own work."""
     done: list[Done] = []
     for analysis in analyses:
-        source = analysis.entry.get("model")
+        source = analysis.jobs[0].inputs.get("model")
         fit = next((one for one in done if one.job.folder == source), None)
         task = partial(_attempt, keep, analysis.entry.get("report"), fit)
         if len(analysis.jobs) > 1:
@@ -131,9 +131,7 @@ def _attempt(keep: Keep | None, report: bool | None, fit: Done | None, job: Job)
         inputs = [
             job.data() if k == "data" else fit.model if fit else v for k, v in job.inputs.items()
         ]
-        result = resolve(COMMANDS[job.command].function)(
-            *inputs, **job.options, cache=bool(current().cache)
-        )
+        result = function_of(job.command)(*inputs, **job.options, cache=bool(current().cache))
         kept = keep(job, result, report) if keep else None
     except NotCached:
         return Done(job, "will run", "")

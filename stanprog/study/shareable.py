@@ -2,80 +2,45 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any
 
 import pandas as pd
 
 from stanprog.core.bundle import json_bytes
+from stanprog.core.commands import COMMANDS
+from stanprog.core.declaration import Table
 from stanprog.core.errors import InputError
 from stanprog.core.output import csv_bytes
 from stanprog.core.result import Result
 
-
-class Shared(NamedTuple):
-    tables: str
-    figures: str = ""
-
-
-_STUDIES = "appraisal noise_study size_study size_histograms shift"
-_STUDY_FIGURES = "reference noise_study size_study size_curves"
-_RATES = Shared("population comparison baseline categories", "slopes")
-SHARED = {
-    "rates": _RATES,
-    "demo": _RATES,
-    "backtest": Shared("errors errors_by_visit differences", "errors"),
-    "detection": Shared(
-        "medians detection false_positives log_rank bias bias_differences", "detection bias"
-    ),
-    "power": Shared("power_curve", "power"),
-    "growth": Shared(
-        "population baseline lambda_profile risk_factors comparison npml npml_profile",
-        "lambda_profile npml risk_factors onset error_by_lambda",
-    ),
-    "distribution": Shared(
-        f"fits differences histogram population {_STUDIES}", f"histogram subgroups {_STUDY_FIGURES}"
-    ),
-    "appraise": Shared(_STUDIES, _STUDY_FIGURES),
-    "structure": Shared("baseline evaluation lengths flags calibration", "errors widths"),
-    "risk": Shared("nodes splits predictors roc tuning trial", "tree accuracy tuning"),
-}
 # An extreme is one eye's own value.
 EXTREMES = ["min", "max", "minimum", "maximum", "lowest", "highest"]
 # A mean of so few is all but an eye's own value too. These tables' rows say how many they cover.
 LEAST_GROUP = 5
-COUNTS = {
-    "categories": "eyes",
-    "errors_by_visit": "forecasts",
-    "lengths": "eyes",
-    "evaluation": "patients",
-}
-# Options that name a patient. They change no shared number.
-PERSONAL = ("show_patient", "show_eye")
 _WORD = re.compile(r"[^\W_]+(?:[-_./][^\W_]+)*")
 
 
 def shared_tables(command: str, result: Result) -> dict[str, pd.DataFrame]:
-    names = SHARED.get(command, Shared("")).tables.split()
-    tables = {name: table for name, table in result.tables.items() if name in names}
+    rules = COMMANDS[command].release.tables
     return {
-        n: t[~_too_few(n, t)].drop(columns=EXTREMES, errors="ignore") for n, t in tables.items()
+        name: table[~_too_few(rules[name], table)].drop(columns=EXTREMES, errors="ignore")
+        for name, table in result.tables.items()
+        if name in rules
     }
 
 
-def _too_few(name: str, table: pd.DataFrame) -> pd.Series:
-    if name == "differences" and "visit" in table:
-        return table["visit"].notna()  # These rows do not say how many eyes they rest on.
-    if name in COUNTS:
-        return table[COUNTS[name]].between(1, LEAST_GROUP - 1)
-    return pd.Series(False, table.index)
+def _too_few(rule: Table, table: pd.DataFrame) -> pd.Series:
+    if rule.size:
+        return table[rule.size].between(1, LEAST_GROUP - 1)
+    # Rows by visit that do not say how many eyes they rest on.
+    return table["visit"].notna() if "against" in table and "visit" in table else table.index < 0
 
 
 def _shared_figures(command: str, result: Result) -> set[str]:
-    """Figures by length of series go only if none of those lengths has too few eyes."""
-    by_length = (name for name in ("errors_by_visit", "lengths") if name in result.tables)
-    if any(_too_few(name, result.tables[name]).any() for name in by_length):
-        return set()
-    return {f"figures/{name}.svg" for name in SHARED.get(command, Shared("")).figures.split()}
+    shared = shared_tables(command, result)
+    cut = {name for name, table in shared.items() if len(table) < len(result.tables[name])}
+    figures = COMMANDS[command].release.figures
+    return {f"figures/{name}.svg" for name, drawn in figures.items() if not cut & set(drawn)}
 
 
 def shared_files(command: str, result: Result) -> dict[str, bytes]:
@@ -88,13 +53,14 @@ def shared_files(command: str, result: Result) -> dict[str, bytes]:
         files["model.json"] = json_bytes(result.model)
     summary = {key: value for key, value in result.summary.items() if key != "from_cache"}
     return files | {
-        "summary.json": json_bytes(summary | {"settings": anonymous(summary["settings"])})
+        "summary.json": json_bytes(summary | {"settings": anonymous(command, summary["settings"])})
     }
 
 
-def anonymous(settings: Mapping[str, Any]) -> dict[str, Any]:
+def anonymous(command: str, settings: Mapping[str, Any]) -> dict[str, Any]:
     """Without patients' names or files' names."""
-    return {k: v for k, v in settings.items() if k not in PERSONAL and not k.endswith("_file")}
+    personal = COMMANDS[command].personal
+    return {k: v for k, v in settings.items() if k not in personal and not k.endswith("_file")}
 
 
 def require_anonymous(files: Mapping[str, bytes], identifiers: Iterable[str]) -> None:

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.core.commands import SIMULATORS, resolve
+from stanprog.core.commands import SIMULATORS, simulator
 from stanprog.core.errors import InputError
 from stanprog.core.options import DEFAULT_SEED, MAX_SIMULATED_EYES
 
@@ -13,7 +13,7 @@ from stanprog.core.options import DEFAULT_SEED, MAX_SIMULATED_EYES
 def simulate(kind: str, eyes: int = 500, seed: int = DEFAULT_SEED) -> pd.DataFrame:
     """One row per visit. The `true_*` columns hold the truth; `simulated` labels every row."""
     check_simulation({"kind": kind, "eyes": eyes, "seed": seed})
-    return resolve(SIMULATORS[kind])(eyes, seed)
+    return simulator(kind)(eyes, seed)
 
 
 def check_simulation(settings: dict[str, Any]) -> dict[str, Any]:

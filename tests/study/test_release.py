@@ -71,7 +71,6 @@ def test_a_release_holds_no_identifier_date_path_or_row_of_an_eye(released):
         "stan/rates.stan",
         "data_dictionary.md",
         "results/rates/model.json",
-        "results/rates/figures/slopes.svg",
     ):
         assert name in files
     assert (

@@ -92,7 +92,7 @@ def test_one_failure_stops_only_what_needs_it(study, tmp_path):
         ("eyes.csv", "absent.csv", "no file"),
         ("[settings]", '[settings]\nscheduler = "tcp://127.0.0.1:1"', "on the command line"),
         ("[settings]", "[settings]\nnose = 1", "takes the setting nose"),
-        ("[settings]", "format_version = 2\n[settings]", "Upgrade"),
+        ("[settings]", "format_version = 99\n[settings]", "Upgrade"),
         ("[settings]", "[settings", "not valid TOML"),
         ("simulations = 200", "simulations = 1e12", "at most"),
         ('["rnfl", "upper sector"]', str(list(map(str, range(2001)))), "2,000 runs"),

@@ -10,7 +10,7 @@ from stanprog.analyses.growth.ages import OLDEST
 from stanprog.analyses.growth.lesions import AFTER_LESION
 from stanprog.analyses.growth.options import ONSET_AREA, GrowthOptions
 from stanprog.analyses.growth.outlook import NOT_GROWING
-from stanprog.analyses.growth.study import Study
+from stanprog.analyses.growth.study import GrowthData
 from stanprog.core.digits import number, told_apart
 from stanprog.core.errors import counted, listing
 from stanprog.visits.describe import baseline_table, usual_characteristics
@@ -45,7 +45,7 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
 
 
 def notes(
-    study: Study,
+    study: GrowthData,
     figures: Mapping[str, Any],
     tables: Mapping[str, pd.DataFrame],
     options: GrowthOptions,
@@ -57,7 +57,7 @@ def notes(
     ]
 
 
-def _on_data(study: Study, options: GrowthOptions) -> Iterator[str]:
+def _on_data(study: GrowthData, options: GrowthOptions) -> Iterator[str]:
     yield from study.visits.notes()
     if count := int((study.visits.rows["reason"] == AFTER_LESION).sum()):
         yield (
@@ -115,7 +115,7 @@ def _on_fit(
         yield "The fit without the last visits did not converge, so that check is left out."
 
 
-def characteristics(study: Study, options: GrowthOptions) -> pd.DataFrame:
+def characteristics(study: GrowthData, options: GrowthOptions) -> pd.DataFrame:
     """The paper's Table 1. A 0/1 covariate is counted, not averaged."""
     more = usual_characteristics(study.visits, study.terms)
     for name, values in more.items():

@@ -26,7 +26,7 @@ from stanprog.analyses.growth.npml import best_powers
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.outlook import Outlook
 from stanprog.analyses.growth.program import Program
-from stanprog.analyses.growth.study import Study, read_study
+from stanprog.analyses.growth.study import GrowthData, read_study
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
@@ -116,7 +116,9 @@ def _likelihood_fit(
     return estimate, counts
 
 
-def _tables(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[str, pd.DataFrame]:
+def _tables(
+    study: GrowthData, estimate: Estimate, options: GrowthOptions
+) -> dict[str, pd.DataFrame]:
     plug_in = plugs_in(estimate.method, estimate.points)
     outlook = Outlook(study.cohorts, estimate.points, estimate.draws, plug_in)
     asked = (options.onset_area, study.ages, None)
@@ -136,7 +138,7 @@ def _tables(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[st
 
 
 def _checks(
-    study: Study, programs: Sequence[Program], searched: grid.Grid, options: GrowthOptions
+    study: GrowthData, programs: Sequence[Program], searched: grid.Grid, options: GrowthOptions
 ) -> dict[str, pd.DataFrame]:
     tasks = [partial(checks.compare_models, programs, options)]
     if options.checks:
@@ -154,7 +156,7 @@ def _checks(
 
 
 def _figures(
-    study: Study,
+    study: GrowthData,
     estimate: Estimate,
     tables: dict[str, pd.DataFrame],
     searched: grid.Grid,
@@ -191,7 +193,7 @@ def _figures(
 
 
 def _details(
-    study: Study, program: Program, searched: grid.Grid, options: GrowthOptions
+    study: GrowthData, program: Program, searched: grid.Grid, options: GrowthOptions
 ) -> dict[str, Any]:
     table, cohort = study.visits.table, program.cohort
     columns = (

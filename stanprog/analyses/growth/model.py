@@ -16,10 +16,10 @@ from stanprog.visits.covariates import Term
 if TYPE_CHECKING:
     from stanprog.analyses.growth.estimate import Estimate
     from stanprog.analyses.growth.options import GrowthOptions
-    from stanprog.analyses.growth.study import Study
+    from stanprog.analyses.growth.study import GrowthData
 
 
-def stored_model(study: Study, estimate: Estimate, options: GrowthOptions) -> dict[str, Any]:
+def stored_model(study: GrowthData, estimate: Estimate, options: GrowthOptions) -> dict[str, Any]:
     design = np.concatenate([cohort.eye_design for cohort in study.cohorts])
     centred = design - design.mean(axis=0)
     model = {

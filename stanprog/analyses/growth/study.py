@@ -27,7 +27,7 @@ LEAST_EYES = 5
 
 
 @dataclasses.dataclass(frozen=True)
-class Study:
+class GrowthData:
     """`baseline` has each term's values by eye. Each of `programs` has their gaps filled anew."""
 
     visits: Visits
@@ -49,7 +49,7 @@ class Study:
         return int(np.any([values.isna() for values in self.baseline], axis=0).sum())
 
 
-def read_study(data: Source, options: GrowthOptions) -> Study:
+def read_study(data: Source, options: GrowthOptions) -> GrowthData:
     visits = apply_test_rules(read_visits(data, options, [options.outcome]), options)
     visits = apply_eye_rules(measurable(visits, options.outcome), options)
     terms = covariates.parse_terms(options.covariates, visits.sheet)
@@ -76,7 +76,9 @@ def read_study(data: Source, options: GrowthOptions) -> Study:
     else:
         covariates.require_independent(design[bare.reduced.visits > 1], columns)
         designs = design[None]
-    return Study(visits, terms, baseline, [program.with_design(each) for each in designs], ages)
+    return GrowthData(
+        visits, terms, baseline, [program.with_design(each) for each in designs], ages
+    )
 
 
 def _encoded(term: Term, values: pd.Series) -> Floats:

@@ -1,0 +1,62 @@
+"""`rates` and `demo`, for the command line, study files and releases."""
+
+from stanprog.core.declaration import Command, Declaration, Facts, Histogram, Release, Table
+from stanprog.mixed.declaration import COLUMNS, IMPLIED, REFERENCES, model_text
+from stanprog.visits.declaration import BASELINE
+
+
+def _methods(summary: Facts, said: Facts) -> str:
+    text = model_text(summary, said)
+    if len(summary["settings"]["family"]) > 1:
+        criterion = "AIC" if said["method"] == "ml" else "leave-one-patient-out cross-validation"
+        text += f" The {summary['family']} model was chosen by {criterion}."
+    return (
+        f"{text} An eye was progressing when its slope was {said['worse']} than "
+        f"{said['threshold']} per year with probability above {said['certainty']}."
+    )
+
+
+RELEASE = Release(
+    tables={
+        "population": Table(),
+        "comparison": Table(counts=("unreliable_patients",)),
+        "baseline": BASELINE,
+        "categories": Table(
+            size="eyes", counts=("not_worsening", "worsening", "slow", "moderate", "fast")
+        ),
+        "shares": Table(),
+    },
+    histograms={"slopes": Histogram("eyes", "slope", "Rate of change per year")},
+    summary=(
+        *("family", "method", "sampler", "log_likelihood", "aic"),
+        *("mean_eye_slope", "mean_eye_slope_lower", "mean_eye_slope_upper"),
+        *("chains", "draws_per_chain", "evaluations", "acceptance", "pareto_k", "divergences"),
+    ),
+    counts=("progressing",),
+    model=(),
+)
+
+DECLARATION = Declaration(
+    commands={
+        "rates": Command(
+            help="Each eye's rate of change, from a mixed model.",
+            function="analyses.rates.fit:fit_rates",
+            options="mixed.options:RatesOptions",
+            gives_model=True,
+            methods=_methods,
+            references=REFERENCES,
+            release=RELEASE,
+            columns=(*COLUMNS, "describe"),
+            implied=IMPLIED,
+        ),
+        "demo": Command(
+            help="Run 'rates' on a simulated nerve-fibre cohort.",
+            function="analyses.rates.fit:demo",
+            options="mixed.options:DemoOptions",
+            inputs=(),
+            alias_of="rates",
+            release=RELEASE,
+        ),
+    },
+    rank=0,
+)

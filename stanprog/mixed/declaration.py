@@ -1,0 +1,56 @@
+"""The mixed model's simulators, and the methods text of the commands that fit it."""
+
+from stanprog.core.declaration import Declaration, Facts, Simulator
+
+# Options of the model that name input columns.
+COLUMNS = ("covariates", "visit_covariates")
+# What the model's commands did in study files of older format versions.
+IMPLIED: dict[int, Facts] = {1: {}}
+REFERENCES = {
+    "Swaminathan 2024": (
+        "Swaminathan, Berchuck, Rao and Medeiros. Performance of linear mixed models "
+        "in estimating structural rates of glaucoma progression using varied random effect "
+        "distributions. Ophthalmology Science, 2024."
+    )
+}
+
+
+def model_text(summary: Facts, said: Facts) -> str:
+    nesting = "eyes nested within patients" if said["nest"] == "patient" else "independent eyes"
+    noise = "noise that varied between clusters" if said["noise"] == "varying" else "constant noise"
+    text = (
+        f"Change in {said['outcome']} was modelled by a linear mixed model (Swaminathan 2024) with "
+        f"{said['family']} random intercepts and slopes, {nesting} and {noise}."
+    )
+    if "student" in said["family"]:
+        text += f" The Student degrees of freedom were at least {said['min_tail_df']}."
+    if said["covariates"]:
+        text += f" Level and slope depended on {said['covariates']}."
+    if said["visit_covariates"]:
+        text += f" Each visit's level depended on {said['visit_covariates']}."
+    return f"{text} {inference_text(summary, said)}"
+
+
+def inference_text(summary: Facts, said: Facts) -> str:
+    if said["method"] in ("ml", "iterated"):
+        return (
+            f"Estimation was by {'iterated ' * (said['method'] == 'iterated')}maximum likelihood."
+        )
+    sampler = {"nuts": "NUTS", "independence": "independence Metropolis"}.get(
+        summary.get("sampler", ""), "MCMC"
+    )
+    changed = f", with {said['prior']}" if said.get("prior") else ""
+    return (
+        f"Priors were weakly informative on standardised data{changed}. With the random effects "
+        f"integrated out, {said['chains']} chains of {sampler} had to reach R-hat of 1.01 or less "
+        f"and bulk and tail effective sample sizes of {said['min_ess']}."
+    )
+
+
+DECLARATION = Declaration(
+    simulators={
+        "rnfl": Simulator("mixed.simulate:simulate_rnfl", "rates"),
+        "field": Simulator("mixed.simulate:simulate_field", "rates"),
+    },
+    rank=0,
+)

@@ -1,0 +1,5 @@
+"""How a result reaches its report."""
+
+from stanprog.core.declaration import Declaration
+
+DECLARATION = Declaration(hooks={"report": "report.render:report_files"})

@@ -1,0 +1,65 @@
+"""`backtest` and `detection`, for the command line, study files and releases."""
+
+from stanprog.core.declaration import Command, Declaration, Facts, Release, Table
+from stanprog.mixed.declaration import COLUMNS, IMPLIED, REFERENCES, model_text
+
+
+def _backtest(summary: Facts, said: Facts) -> str:
+    fitted = (
+        "those visits alone"
+        if said["folds"] == "0"
+        else f"the other patients, in {said['folds']} folds"
+    )
+    return (
+        f"{model_text(summary, said)} Later visits were forecast from each eye's first "
+        f"{said['history']} visits, by models fitted to {fitted}. Intervals for the errors came "
+        f"from {said['bootstrap']} resamples of patients."
+    )
+
+
+def _detection(summary: Facts, said: Facts) -> str:
+    return (
+        f"{model_text(summary, said)} Models fitted to 80% of patients tested {said['eyes']} "
+        "simulated eyes in each of 12 settings, with noise from the other patients. The "
+        f"{said['false_positives']} false-positive rate was set to {said['alpha']}."
+    )
+
+
+_SIMULATED = ("medians", "detection", "false_positives", "log_rank", "bias", "bias_differences")
+
+DECLARATION = Declaration(
+    commands={
+        "backtest": Command(
+            help="Forecast later visits from the first few, and compare the methods.",
+            function="uses.validation.backtest:backtest",
+            options="uses.validation.options:BacktestOptions",
+            methods=_backtest,
+            references=REFERENCES,
+            release=Release(
+                tables={
+                    "errors": Table(size="forecasts"),
+                    "errors_by_visit": Table(size="forecasts", within=("history", "method")),
+                    "differences": Table(),
+                },
+                figures={"errors": ("errors_by_visit",)},
+            ),
+            columns=COLUMNS,
+            implied=IMPLIED,
+        ),
+        "detection": Command(
+            help="How soon each method flags simulated progressing eyes.",
+            function="uses.validation.detection:detection",
+            options="uses.validation.options:DetectionOptions",
+            methods=_detection,
+            references=REFERENCES,
+            release=Release(
+                tables=dict.fromkeys(_SIMULATED, Table()),
+                figures={"detection": ("detection",), "bias": ("bias",)},
+                summary=("rate_edges", "noise_sd"),
+            ),
+            columns=COLUMNS,
+            implied=IMPLIED,
+        ),
+    },
+    rank=20,
+)
