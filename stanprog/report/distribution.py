@@ -9,9 +9,14 @@ from stanprog.report import distribution_studies as studies
 from stanprog.report.page import Page
 from stanprog.report.parts import cohort_sentence, population_table
 
+MEAN = ["mean", "mean_lower", "mean_upper"]
+LIMITS = ["share", "lower", "upper"]
+
 
 def build(result: Result) -> Page:
     page = Page("The distribution of progression rates", result.summary)
+    if "tails" in result.tables:
+        _tails(page, result)
     figures.histogram(page, result)
     _fits(page, result.fits.query("group == 'all'"), _meanings(result))
     if "differences" in result.tables:
@@ -30,8 +35,23 @@ def build(result: Result) -> Page:
     return page
 
 
+def _tails(page: Page, result: Result) -> None:
+    rows = result.tails.query("group == 'all'")
+    table = {
+        figures.rate_label(result): [f"{rate:g} or worse" for rate in rows["rate"]],
+        "True rates, % of eyes": [studies.percentage(*row) for row in rows[LIMITS].to_numpy()],
+        "Measured slopes, %": 100 * rows["measured"],
+    }
+    page.table(
+        pd.DataFrame(table),
+        "How many eyes progress how fast, by the flexible fit, with 95% intervals. Noise makes "
+        "some eyes' measured slopes look faster than their true rates.",
+    )
+
+
 def _fits(page: Page, fits: pd.DataFrame, caption: str) -> None:
     table = studies.estimates(fits, {"Method": fits["method"].map(figures.METHODS)})
+    table.insert(1, "Mean", [interval(*row) for row in fits[MEAN].to_numpy()])
     table["R²"], table["Status"] = fits["r_squared"].to_numpy(), fits["status"].to_numpy()
     page.table(table, caption)
 
@@ -44,6 +64,10 @@ def _meanings(result: Result) -> str:
         f"{settings['rapid']:g} per year or worse; improving is {settings['improving']:g} or "
         "better. Least squares and likelihood describe the measured slopes, noise included"
         f"{limits if settings['bootstrap'] else ''}."
+    ) + (
+        " The flexible fit assumes no shape for the true rates, so it has no B, C or t."
+        if "tails" in result.tables
+        else ""
     )
 
 
@@ -53,13 +77,13 @@ def _subgroups(page: Page, result: Result) -> None:
     for group, fits in result.fits.query("group != 'all'").groupby("group", sort=False):
         _fits(page, fits, f"{group}: {fits['eyes'].iloc[0]:,} eyes.")
     method, rows = result.summary["method"], result.differences
-    rows = rows[(rows["method"] == method) & rows["quantity"].isin(studies.QUANTITIES)]
+    rows = rows[(rows["method"] == method) & rows["quantity"].isin(studies.TESTED)]
     scaled = rows[["difference", "lower", "upper"]].mul(
         rows["quantity"].map(studies.factor), axis=0
     )
     table = {
         "Groups": rows["group"] + " less " + rows["reference"],
-        "Quantity": rows["quantity"].map(studies.QUANTITIES),
+        "Quantity": rows["quantity"].map(studies.TESTED),
         "Difference": [interval(*row) for row in scaled.to_numpy()],
         "p": rows["p"],
     }
@@ -77,25 +101,26 @@ def _design(page: Page, result: Result) -> None:
             f"The {summary['eyes']:,} eyes have a median of {eyes['visits'].median():g} visits "
             f"over {number(eyes['follow_up'].median(), 2)} years."
         )
-    if summary["method"] != "deconvolved":
+    if summary["method"] == "likelihood":
         page.text(
             "Without a deconvolved fit, the likelihood fit stands in for the truth. It is too "
             "wide, so simulations from it understate the harm that noise does."
         )
         return
-    true = result.fits.query("group == 'all' and method == 'deconvolved'").iloc[0]
+    true = result.fits[result.fits["method"] == summary["method"]].iloc[0]
     alike = "in every eye" if summary["noise"] == "constant" else "in a typical eye, and varies"
     page.text(
         f"The noise SD is {number(summary['noise_scale'])} {alike}. The median standard error of "
         f"a slope is {number(summary['median_slope_error'])} per year, against an SD of "
         f"{number(true['sd'])} between the true rates. Of the measured slopes "
         f"{summary['measured_rapid']:.1%} are rapid and {summary['measured_improving']:.1%} "
-        f"improving; the deconvolved fit with its noise predicts {summary['expected_rapid']:.1%} "
+        f"improving; the true rates with their noise predict {summary['expected_rapid']:.1%} "
         f"and {summary['expected_improving']:.1%}."
     )
     if summary["patients"] < summary["eyes"]:
         page.text(
             "The deconvolved intervals are widened for the likeness of fellow eyes, by a factor "
-            f"of {summary['fellow_eye_widening']:.2f} for the mean rate. Those of the population "
-            "parameters below are not."
+            f"of {summary['fellow_eye_widening']:.2f} for the mean rate."
         )
+    if "appraisal" in result.tables:
+        page.text("The studies below take the deconvolved secant as the truth.")

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.analyses.distribution.secant import Secant
+from stanprog.analyses.distribution.tables import TRUE_COLUMNS
 from stanprog.core.digits import number
 from stanprog.core.result import Result
 from stanprog.report.page import COLOURS, GREY, Page
@@ -14,7 +15,8 @@ from stanprog.report.parts import shared_legend
 METHODS = {
     "least_squares": "Least squares",
     "likelihood": "Likelihood",
-    "deconvolved": "Deconvolved",
+    "deconvolved": "Deconvolved secant",
+    "flexible": "Flexible",
 }
 PARAMETERS = {"B": "B (right tail)", "C": "C (left tail)", "t": "t (mode)"}
 MARKERS = "vo^sD<>"
@@ -46,7 +48,8 @@ def histogram(page: Page, result: Result) -> None:
         "The eyes' least-squares slopes with each fit, and at right the same on a log scale, for "
         "the tails (after Anderson's Figure 1). The dotted lines mark rapid and improving rates."
     )
-    if "true" in bins:
+    leading = result.summary["method"]
+    if leading in TRUE_COLUMNS:
         caption += " With the noise put back, the true rates should follow the histogram."
     with page.figure("histogram", caption, columns=2, height=3.5) as (plain, tails):
         for axes, cut in ((plain, 0.01), (tails, 0.001)):
@@ -55,10 +58,14 @@ def histogram(page: Page, result: Result) -> None:
             axes.stairs(part["eyes"], edges, fill=True, color="0.82", label="Measured")
             for method, colour in zip(("least_squares", "likelihood"), COLOURS[1:], strict=False):
                 axes.plot(part["rate"], part[method], color=colour, lw=1.1, label=METHODS[method])
-            if "true" in part:
-                axes.plot(part["rate"], part["true"], COLOURS[0], lw=2, label="True rates")
+            if leading == "flexible":
+                label = METHODS["deconvolved"]
+                axes.plot(part["rate"], part["true"], COLOURS[3], lw=1.1, label=label)
+            if leading in TRUE_COLUMNS:
+                true = part[TRUE_COLUMNS[leading]]
+                axes.plot(part["rate"], true, COLOURS[0], lw=2, label="True rates")
                 style = {"color": COLOURS[0], "ls": "--", "lw": 1.1, "label": "True + noise"}
-                axes.plot(part["rate"], part["deconvolved"], **style)
+                axes.plot(part["rate"], part[leading], **style)
             for limit in ("rapid", "improving"):
                 axes.axvline(settings[limit], color=GREY, lw=0.8, ls=":")
             axes.set(xlabel=rate_label(result), ylabel="Eyes per bin")
@@ -73,7 +80,8 @@ def histogram(page: Page, result: Result) -> None:
 def subgroups(page: Page, result: Result) -> None:
     fits = result.fits[result.fits["method"] == result.summary["method"]]
     whole, groups = fits.iloc[0], fits.iloc[1:]
-    rates = _span(secant_of(whole), result)
+    settings, flexible = result.summary["settings"], whole["method"] == "flexible"
+    rates = _span(secant_of(result.summary), result)
     caption = (
         f"{METHODS[whole['method']]} fits by subgroup, with 95% intervals for the rapid share."
     )
@@ -81,7 +89,13 @@ def subgroups(page: Page, result: Result) -> None:
         for i, (_, row) in enumerate(groups.iterrows()):
             colour, line = COLOURS[i % len(COLOURS)], "-" if i < len(COLOURS) else "--"
             label = f"{i + 1}: {row['group'][:22]}"
-            curves.plot(rates, secant_of(row).pdf(rates), line, color=colour, label=label)
+            if flexible:
+                bins = result.histogram[result.histogram["group"] == row["group"]]
+                heights = bins[TRUE_COLUMNS["flexible"]] / row["eyes"] / settings["bin_width"]
+                density = np.interp(rates, bins["rate"], heights)
+            else:
+                density = secant_of(row).pdf(rates)
+            curves.plot(rates, density, line, color=colour, label=label)
             limits = row[["share_rapid_lower", "share_rapid_upper"]].astype(float)
             shares.plot([i + 1, i + 1], 100 * limits, color=colour)
             shares.plot(i + 1, 100 * row["share_rapid"], "o", color=colour)

@@ -16,6 +16,7 @@ QUANTITIES = {
     "share_rapid": "Rapid, %",
     "share_improving": "Improving, %",
 }
+TESTED = QUANTITIES | {"mean": "Mean rate"}
 SOURCES = {
     "truth": "Taken as true",
     "noise": "Noise alone",
@@ -38,9 +39,14 @@ def estimates(rows: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
 
 
 def _with_limits(row: pd.Series, name: str) -> str:
-    """A percentage too small to matter is "<0.001", and not 1e-40."""
-    values = [factor(name) * row[name + end] for end in ("", "_lower", "_upper")]
-    if factor(name) == 1 or not any(value < 0.001 for value in values):
+    values = [row[name + end] for end in ("", "_lower", "_upper")]
+    return interval(*values) if factor(name) == 1 else percentage(*values)
+
+
+def percentage(*shares: float) -> str:
+    """A share and its limits. One too small to matter is "<0.001", and not 1e-40."""
+    values = [100 * share for share in shares]
+    if not any(value < 0.001 for value in values):
         return interval(*values)
     shown, low, high = ("<0.001" if value < 0.001 else number(value, 2) for value in values)
     return f"{shown} ({low} to {high})" if low else shown
@@ -83,7 +89,7 @@ def _shift(page: Page, shift: pd.DataFrame) -> None:
     scale = shift["quantity"].map(factor)
     table = {
         "Method": shift["method"].map(figures.METHODS),
-        "Tested": shift["quantity"].map(QUANTITIES | {"mean": "Mean rate"}),
+        "Tested": shift["quantity"].map(TESTED),
         "One group": scale * shift["before"],
         "The other": scale * shift["after"],
         "Eyes per group": shift["eyes_per_group"].map("{:,.0f}".format),

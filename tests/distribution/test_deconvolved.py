@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.analyses.distribution.deconvolve import noise_is_alike
+from stanprog.analyses.distribution.noise import noise_is_alike
 from stanprog.analyses.distribution.simulate import simulate_sech
-from stanprog.visits.cohort import Cohort
 
 TRUTH = {"B": 4.36, "C": 1.33, "t": -0.39, "share_rapid": 0.081238}
 QUICK = {"outcome": "md", "bootstrap": 100, "studies": False, "progress": False}
@@ -47,7 +46,14 @@ def test_the_cohort_size_follows_from_the_posteriors_width(fitted):
 
 def test_higher_is_worse_mirrors_the_distribution(cohort, fitted):
     flipped = cohort.assign(md=-cohort["md"])
-    other = row(stanprog.fit_distribution(flipped, noise="constant", worse="higher", **QUICK))
+    result = stanprog.fit_distribution(flipped, noise="constant", worse="higher", **QUICK)
+    pd.testing.assert_frame_equal(result.tails.assign(rate=-result.tails["rate"]), fitted.tails)
+    assert row(result, "flexible")["mean_upper"] == -row(fitted, "flexible")["mean_lower"]
+    assert row(result, "flexible")["r_squared"] == pytest.approx(
+        row(fitted, "flexible")["r_squared"],
+        abs=0.01,  # Rounded slopes can lie on a bin's edge.
+    )
+    other = row(result)
     mirrored = [other["C"], other["B"], -other["t"], other["share_rapid"]]
     assert mirrored == pytest.approx(list(row(fitted)[list(TRUTH)]), rel=1e-3)
 
@@ -56,6 +62,8 @@ def test_identical_fellow_eyes_do_not_narrow_the_intervals(cohort, fitted):
     both = pd.concat([cohort.assign(eye="OD"), cohort.assign(eye="OS")])
     doubled = stanprog.fit_distribution(both, noise="constant", **QUICK)
     assert doubled.summary["fellow_eye_widening"] == pytest.approx(2**0.5, rel=0.06)
+    once, twice = (one.tails["upper"] - one.tails["lower"] for one in (fitted, doubled))
+    assert list(twice) == pytest.approx(list(once), rel=0.15)
     for name in ("C", "t", "share_rapid"):
         assert doubled.draws[name].std() == pytest.approx(fitted.draws[name].std(), rel=0.15)
 
@@ -70,10 +78,10 @@ def test_noise_that_differs_between_eyes_is_found_and_allowed_for():
 
 def test_one_noise_is_used_only_on_evidence():
     def alike(eyes, noise_df, seed):
-        rng, (eye, years) = np.random.default_rng(seed), np.divmod(np.arange(4 * eyes), 4)
-        noise = rng.standard_normal(len(eye)) / np.sqrt(rng.chisquare(noise_df, eyes))[eye]
-        none = np.empty((len(eye), 0))
-        return noise_is_alike(Cohort(eye, 1.0 * years, noise, none, np.arange(eyes), none[:eyes]))
+        rng = np.random.default_rng(seed)
+        return noise_is_alike(
+            rng.chisquare(2, eyes) / rng.chisquare(noise_df, eyes), np.full(eyes, 2)
+        )
 
     assert np.mean([alike(3200, 1e9, seed) for seed in range(100)]) > 0.9
     # 29 degrees of freedom put the variances' squared coefficient of variation at the limit.
@@ -92,11 +100,18 @@ def test_the_command_compares_subgroups_and_reports(cli, tmp_path):
     result, report = stanprog.load(tmp_path / "out"), (tmp_path / "out/report.html").read_text()
     mode = result.differences.set_index(["method", "quantity"]).loc["deconvolved", "t"]
     assert mode["lower"] < -1 < mode["upper"] < 0
+    mean = result.differences.set_index(["method", "quantity"]).loc["flexible", "mean"]
+    assert mean["lower"] < -1 < mean["upper"] < 0
     assert report.count("<img") == 5
     assert "<b>" not in report
     assert cli(*words)[0] == 0
     assert json.loads((tmp_path / "out/summary.json").read_text())["from_cache"]
     pd.testing.assert_frame_equal(stanprog.load(tmp_path / "out").fits, result.fits)
+
+
+def test_a_saved_version_1_result_draws_its_report(data):
+    saved = stanprog.load(data / "formats/1/distribution")
+    assert saved.files()["report.html"].count(b"<img") == 2
 
 
 def test_the_real_fields_of_people_over_40_have_a_long_tail_of_loss(real):

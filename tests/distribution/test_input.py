@@ -9,6 +9,7 @@ from stanprog.analyses.distribution.simulate import simulate_sech
 
 VISITS = simulate_sech(60, 0).assign(age=lambda d: 30 + d.index // 6 + d["years"])
 RATES = VISITS["true_slope"][::6].tolist()
+TRUE_RATES = {"outcome": "md", "deconvolve": True}
 QUICK = {"bootstrap": 0, "studies": False, "deconvolve": False, "progress": False}
 
 
@@ -27,6 +28,9 @@ QUICK = {"bootstrap": 0, "studies": False, "deconvolve": False, "progress": Fals
         (RATES, {"rapid": 2}, "is an improvement"),
         (RATES, {"bin_width": 1e-4}, "bins"),
         (RATES, {"schedule": [0, 1]}, "go together"),
+        (VISITS[VISITS["years"] % 5 == 0], TRUE_RATES, "Too few eyes have a third visit"),
+        (VISITS.assign(md=VISITS["true_slope"] * VISITS["years"]), TRUE_RATES, "exactly on a line"),
+        (VISITS.assign(md=VISITS["md"].where(VISITS.index > 90, 0)), TRUE_RATES, "floor or"),
         (VISITS, {}, "either --outcome"),
         (VISITS, {"slopes": "true_slope"}, "one row per eye"),
         (VISITS, {"outcome": "md", "only": "age=40"}, "--only must look like"),

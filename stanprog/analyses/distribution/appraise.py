@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from stanprog.analyses.distribution import wording
+from stanprog.analyses.distribution import sentences
 from stanprog.analyses.distribution.appraisal import shift_table, study_tables
 from stanprog.analyses.distribution.options import AppraiseOptions
 from stanprog.analyses.distribution.scale import Scale
@@ -34,10 +34,10 @@ def appraise(**options: Any) -> Result:
             truth, chosen, noise_sd or 1, errors, chosen.eyes, chosen.rounded
         )
     tables |= shift
-    notes = ["These results are simulated.", *wording.study_notes(tables)]
+    notes = ["These results are simulated.", *sentences.study_notes(tables)]
     if shift and errors is None:
         notes.append("The cohort size is for slopes free of noise. Add --schedule and --noise-sd.")
-    headline = _headline(tables, chosen) + wording.shift_sentence(tables)
+    headline = _headline(tables, chosen) + sentences.shift_sentence(tables)
     figures = truth._asdict() | {"from_cache": hit}
     return Result.of("appraise", chosen, headline, figures, notes=notes, tables=tables)
 
@@ -54,13 +54,13 @@ def _check_scale(truth: Secant, scale: Scale) -> None:
 def _headline(tables: dict[str, Any], options: AppraiseOptions) -> str:
     truth, design = tables["appraisal"].iloc[0], tables["appraisal"].iloc[-1]
     opening = (
-        f"With {wording.parameters(truth)}, {wording.rapid_share(truth)} of eyes are "
-        f"{wording.rapid(options)}."
+        f"With {sentences.parameters(truth)}, {sentences.rapid_share(truth)} of eyes are "
+        f"{sentences.rapid(options)}."
     )
     if len(tables["appraisal"]) > 1:
         return (
             f"{opening} Given this design's {design['source']}, least squares finds "
-            f"{wording.rapid_share(design)}, with {wording.parameters(design)}."
+            f"{sentences.rapid_share(design)}, with {sentences.parameters(design)}."
         )
     shares = tables["noise_study"]["share_rapid"]
     shown = tables["size_study"].merge(tables["size_histograms"][["eyes"]].drop_duplicates())

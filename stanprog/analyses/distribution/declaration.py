@@ -9,7 +9,6 @@ from stanprog.core.declaration import (
     Simulator,
     Table,
 )
-from stanprog.mixed.declaration import inference_text
 
 REFERENCES = {"Anderson 2015": "Anderson. Investigative Ophthalmology & Visual Science, 2015."}
 
@@ -21,8 +20,13 @@ def _distribution(summary: Facts, said: Facts) -> str:
         f"slopes, by least squares and by likelihood, with {said['bootstrap']} bootstrap samples."
     )
     if said["deconvolve"] == "True" and not said["slopes"]:
-        text += " The true rates were fitted as a mixed model's slopes. "
-        text += inference_text(summary, said)
+        text += (
+            " The true rates were deconvolved from the slopes, with each slope's error taken from "
+            f"the eye's residuals and the cohort's {summary.get('noise', '')} noise. They were "
+            "fitted as a mixture of B-splines by penalised likelihood, with profile intervals, "
+            "and as a secant by independence Metropolis sampling. Intervals were widened for "
+            "fellow eyes and for the uncertainty of the noise."
+        )
     return text
 
 
@@ -52,13 +56,15 @@ RELEASE = Release(
         "differences": Table(),
         "histogram": Table(size="eyes", within=("group",)),
         "population": Table(),
+        # The measured shares count eyes, some of them few.
+        "tails": Table(withheld=("measured",)),
         **_STUDIES,
     },
     figures={"subgroups": ("fits", "histogram"), **_STUDY_FIGURES},
     histograms={"histogram": Histogram("eyes", "ols_slope", "Measured rate of change per year")},
     summary=(
         *("method", "B", "C", "t", "share_rapid", "share_improving", "noise", "noise_scale"),
-        *("sampler", "fellow_eye_widening", "expected_rapid", "expected_improving"),
+        *("mean", "sd", "sampler", "fellow_eye_widening", "expected_rapid", "expected_improving"),
     ),
 )
 

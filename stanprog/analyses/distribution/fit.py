@@ -6,19 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.distribution import findings, wording
+from stanprog.analyses.distribution import checks, sentences
 from stanprog.analyses.distribution.appraisal import shift_table, study_tables
 from stanprog.analyses.distribution.bootstrap import METHODS, naive_fits
 from stanprog.analyses.distribution.deconvolve import Deconvolved, deconvolve
 from stanprog.analyses.distribution.options import DistributionOptions
 from stanprog.analyses.distribution.sample import WHOLE, Sample, read_sample
 from stanprog.analyses.distribution.scale import Scale
+from stanprog.analyses.distribution.secant import Secant
 from stanprog.analyses.distribution.studies import slope_error
 from stanprog.analyses.distribution.tables import (
     Fitted,
     difference_table,
     fit_table,
     histogram_table,
+    tail_table,
 )
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
@@ -26,17 +28,17 @@ from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
 
-REPORTED = ("B", "C", "t", "share_rapid", "share_improving")
+REPORTED = ("B", "C", "t", "share_rapid", "share_improving", "mean", "sd")
 
 
 @takes(DistributionOptions)
 def fit_distribution(data: Any, **options: Any) -> Result:
-    """Fit a modified hyperbolic secant to the eyes' rates, with and without their noise.
+    """The distribution of the eyes' true rates, beside the paper's fits to their noisy slopes.
 
     `data` is a DataFrame or file of visits (name the `outcome`), one of slopes (name the
     `slopes`), or a plain list of slopes. The result's tables are `fits`, `histogram`,
-    `eyes`, `excluded` and those of `appraise`; `population` has the deconvolved model, and
-    `differences` compares the subgroups.
+    `eyes`, `excluded` and those of `appraise`; `tails` has the flexible fit's shares,
+    `population` the deconvolved secant, and `differences` compares the subgroups.
     """
     if not isinstance(data, pd.DataFrame | str | os.PathLike) and not options.get("outcome"):
         options["slopes"] = "slope"
@@ -45,24 +47,31 @@ def fit_distribution(data: Any, **options: Any) -> Result:
     with running(chosen):
         sample = read_sample(data, chosen, scale)
         fits, deconvolved, fits_cached = _fit(sample, chosen, scale)
-        best = [fit for fit in fits if fit.group == WHOLE][-1]
+        overall = {fit.method: fit for fit in fits if fit.group == WHOLE}
+        secant = overall.get("deconvolved", overall["likelihood"])
         whole = deconvolved.get(WHOLE)
-        studies, studies_cached = _studies(best, whole, len(sample.slopes), chosen)
+        studies, studies_cached = _studies(secant.secant, whole, len(sample.slopes), chosen)
 
     tables = _tables(fits, deconvolved, sample, chosen, scale) | studies
-    tails, cautions = findings.tail_check(sample, whole, scale) if whole else ({}, [])
-    figures: dict[str, Any] = sample.visits.counts() | {"method": best.method}
-    figures |= {name: scale.quantities(best.estimate)[name] for name in REPORTED}
+    tails, cautions = checks.tail_check(sample, whole, scale) if whole else ({}, [])
+    leading = overall.get("flexible", secant)
+    estimates = secant.estimates | leading.estimates
+    headline = sentences.headline(
+        tables["fits"][: len(overall)], tails.get("measured_rapid"), chosen
+    )
+    figures: dict[str, Any] = sample.visits.counts() | {"method": leading.method}
+    figures |= {name: estimates[name] for name in REPORTED}
     figures |= tails | (_model_figures(whole) if whole else {})
     return Result.of(
         "distribution",
         chosen,
-        findings.headline(tables["fits"], chosen) + wording.shift_sentence(tables),
+        headline + sentences.shift_sentence(tables),
         figures | {"from_cache": fits_cached and studies_cached},
-        problems=findings.problems(tables["fits"], deconvolved),
-        notes=findings.notes(tables["fits"], sample, chosen)
+        problems=checks.problems(tables["fits"], deconvolved),
+        notes=checks.notes(tables["fits"], sample, chosen)
+        + checks.secant_check(tables["fits"])
         + cautions
-        + wording.study_notes(tables),
+        + sentences.study_notes(tables),
         tables=tables,
         draws=scale.quantities(whole.draws) if whole else None,
     )
@@ -78,26 +87,27 @@ def _fit(
     fits, deconvolved = [], {}
     for (name, members), pair in zip(sample.groups.items(), naive, strict=True):
         fits += [Fitted.naive(name, *each, scale) for each in zip(METHODS, pair, strict=True)]
-        if sample.prepared and options.deconvolve:
-            deconvolved[name] = deconvolve(sample.prepared, members, options.noise)
+        if sample.measured and options.deconvolve:
+            deconvolved[name] = deconvolve(sample.measured.only(members), scale, options)
             fits.append(Fitted.deconvolved(name, deconvolved[name], scale))
-    return fits, deconvolved, hit and all(one.fit.from_cache for one in deconvolved.values())
+            fits.append(Fitted.flexible(name, deconvolved[name], scale))
+    return fits, deconvolved, hit and all(one.from_cache for one in deconvolved.values())
 
 
 def _studies(
-    best: Fitted, whole: Deconvolved | None, eyes: int, options: DistributionOptions
+    truth: Secant, whole: Deconvolved | None, eyes: int, options: DistributionOptions
 ) -> tuple[Bundle, bool]:
-    """The best fit stands in for the truth."""
+    """The best secant stands in for the truth."""
     noise_sd = options.noise_sd or 1.0
     errors: Floats | None = None
     if whole:
-        noise_sd, errors = whole.fit.values["noise_scale"], whole.errors
+        noise_sd, errors = whole.noise.scale, whole.errors
     elif options.noise_sd is not None:
         errors = np.array([slope_error(options.schedule, options.noise_sd)])
-    shift = shift_table(best.estimate, options, errors)
+    shift = shift_table(truth, options, errors)
     if not options.studies:
         return shift, True
-    tables, hit = study_tables(best.estimate, options, noise_sd, errors, eyes, rounded=False)
+    tables, hit = study_tables(truth, options, noise_sd, errors, eyes, rounded=False)
     return tables | shift, hit
 
 
@@ -116,8 +126,9 @@ def _tables(
     if options.by:
         names = list(sample.groups)[1:]
         eyes["group"] = np.select([sample.groups[name] for name in names], names, "")
-        tables["differences"] = difference_table(fits, scale, options.seed)
+        tables["differences"] = difference_table(fits, options.seed)
     if deconvolved:
+        tables["tails"] = tail_table(deconvolved, slopes, scale)
         models = {name: one.table for name, one in deconvolved.items()}
         tables["population"] = (
             pd.concat(models, names=["group"]).reset_index(0).reset_index(drop=True)
@@ -131,9 +142,9 @@ def _tables(
 
 def _model_figures(whole: Deconvolved) -> dict[str, Any]:
     return {
-        "noise": "varying" if whole.fit.variant.varying else "constant",
-        "noise_scale": whole.fit.values["noise_scale"],
+        "noise": "varying" if whole.noise.varying else "constant",
+        "noise_scale": whole.noise.scale,
         "median_slope_error": np.median(whole.errors),
-        "fellow_eye_widening": whole.widening,
-        "sampler": whole.fit.method,
+        "fellow_eye_widening": whole.flexible.widening,
+        "sampler": "independence",
     }

@@ -143,12 +143,10 @@ class DistributionOptions(CohortOptions, StudyOptions, SamplingOptions):
     )
     by: str | None = option(None, "Column of subgroups to compare, read at the first visit.")
     cuts: tuple[float, ...] = option((), "Where to cut a numeric --by into bands, such as 60 70.")
-    deconvolve: bool = option(True, "Fit the true rates with Stan, besides the naive fits.")
+    deconvolve: bool = option(True, "Fit the true rates, besides the naive fits.")
     noise: Literal["auto", "varying", "constant"] = option(
         "auto", "Whether eyes differ in noise. auto: they do, unless the residuals rule it out."
     )
-    method: Literal["auto", "nuts"] = option("auto", "The fastest sound sampler, or NUTS.")
-    prior: tuple[str, ...] = option((), "Change a prior of `rates`, as NAME=VALUE. Repeatable.")
     bootstrap: int = option(
         1000, "Resamples of patients for the naive fits' limits.", low=0, high=1_000_000
     )

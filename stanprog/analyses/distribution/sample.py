@@ -10,13 +10,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.analyses.distribution.noise import MeasuredSlopes, check_residuals
 from stanprog.analyses.distribution.options import LEAST_EYES, DistributionOptions
 from stanprog.analyses.distribution.scale import Scale
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError, counted, listing
 from stanprog.core.options import flag
-from stanprog.mixed.options import ModelOptions
-from stanprog.mixed.prepare import Prepared
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.covariates import Term, per_eye
 from stanprog.visits.files import read_grid
@@ -36,13 +35,13 @@ VISIT_RULES = ("min_visits", "min_follow_up", "min_baseline", "stop_after", "fie
 class Sample:
     """`groups` flags the eyes of the whole cohort, then of each subgroup.
 
-    `prepared` is None for a list of slopes, which cannot be deconvolved.
+    `measured` is None for a list of slopes, which cannot be deconvolved.
     """
 
     visits: Visits
     slopes: Floats
     groups: dict[str, Flags]
-    prepared: Prepared | None
+    measured: MeasuredSlopes | None
 
     @property
     def patient(self) -> Ints:
@@ -54,26 +53,27 @@ def read_sample(data: Any, options: DistributionOptions, scale: Scale) -> Sample
     for rule in options.only:
         visits = _only(visits, rule)
     visits.require_eyes(LEAST_EYES, "a distribution of rates")
-    prepared = None
+    measured = None
     if options.slopes:
         slopes = visits.numbers(options.slopes)
     else:
-        cohort = Cohort.of(visits, visits.numbers(options.outcome), [], [])
-        prepared = Prepared(_model_options(options), visits, cohort, [], [], [])
-        slopes = least_squares(cohort).slope
+        measured = _measured(visits, options.outcome)
+        slopes = measured.slope
     groups = {WHOLE: np.ones(len(slopes), bool)} | _subgroups(visits, options)
     for name, members in groups.items():
         part = "" if name == WHOLE else f"In the group '{name}': "
-        if prepared and options.deconvolve:
-            prepared.check(prepared.cohort.only_eyes(members), part)
         _check_scale(slopes[members], scale, part)
-    return Sample(visits, slopes, groups, prepared)
+        if measured and options.deconvolve:
+            check_residuals(measured.only(members), options.noise, options.outcome, part)
+    return Sample(visits, slopes, groups, measured)
 
 
-def _model_options(options: DistributionOptions) -> ModelOptions:
-    shared = {field.name for field in dataclasses.fields(ModelOptions)} - {"noise"}
-    values = {name: value for name, value in vars(options).items() if name in shared}
-    return ModelOptions(**values, family=("sech",), nest="eye")
+def _measured(visits: Visits, outcome: str) -> MeasuredSlopes:
+    lines = least_squares(Cohort.of(visits, visits.numbers(outcome), [], []))
+    variance = visits.table.groupby("eye_index")["years"].var().to_numpy()
+    squares = np.nan_to_num(lines.noise**2 * lines.df)
+    patient = visits.eyes["patient_index"].to_numpy()
+    return MeasuredSlopes(lines.slope, variance * (lines.df + 1), squares, lines.df, patient)
 
 
 def _followed(data: Any, options: DistributionOptions) -> Visits:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+from typing import Any, Protocol
 
 import numpy as np
 from scipy import special
@@ -14,6 +15,12 @@ from stanprog.core.arrays import Floats, Ints
 QUANTITIES = ("B", "C", "t", "share_rapid", "share_improving", "mean", "sd")
 # True rates are placed this many times more finely than the bins, before noise is added.
 FINER = 5
+
+
+class Rates(Protocol):
+    """Any distribution of true rates."""
+
+    def cdf(self, x: Floats) -> Floats: ...
 
 
 @dataclasses.dataclass(frozen=True)
@@ -52,7 +59,7 @@ class Scale:
         log_density = secant.logpdf(self.centres)
         return special.softmax(log_density, axis=-1)
 
-    def blurred(self, secant: Secant, errors: Floats) -> Floats:
+    def blurred(self, rates: Rates, errors: Floats) -> Floats:
         """Each bin's chance for a slope whose standard error is one of `errors`, at random.
 
         True rates up to twice the window away count. The rest of the chance lies outside.
@@ -61,7 +68,7 @@ class Scale:
         edges = step * (np.arange(-2 * half, 2 * half + 2) - 0.5)
         below = special.ndtr(edges[:, None] / np.maximum(errors, 1e-9 * step)).mean(axis=1)
         size = 2 * len(edges)
-        spectra = np.fft.rfft(np.diff([secant.cdf(edges), below]), size)
+        spectra = np.fft.rfft(np.diff([rates.cdf(edges), below]), size)
         fine = np.fft.irfft(spectra[0] * spectra[1], size)[3 * half : 5 * half + 1]
         return np.maximum(fine, 0).reshape(-1, FINER).sum(axis=1)
 
@@ -76,12 +83,19 @@ class Scale:
 
     def summary(self, estimate: Secant, others: Secant | None = None) -> dict[str, float]:
         """Each quantity, with the 2.5% and 97.5% points of resamples or posterior draws."""
-        spread = self.quantities(others) if others is not None and np.size(others.t) else {}
-        row: dict[str, float] = {}
-        for name, value in self.quantities(estimate).items():
-            lower, upper = np.quantile(spread.get(name, np.nan), [0.025, 0.975])
-            row |= {name: float(value), f"{name}_lower": lower, f"{name}_upper": upper}
-        return row
+        spread = self.quantities(others) if others is not None else {}
+        return with_limits(self.quantities(estimate), spread)
+
+
+def with_limits(estimates: dict[str, Any], spread: dict[str, Floats]) -> dict[str, float]:
+    """Each estimate, with the 2.5% and 97.5% points of the values in `spread` that are known."""
+    row: dict[str, float] = {}
+    for name, value in estimates.items():
+        values = np.ravel(spread.get(name, []))
+        known = values[~np.isnan(values)]
+        lower, upper = np.quantile(known if len(known) else np.nan, [0.025, 0.975])
+        row |= {name: float(value), f"{name}_lower": lower, f"{name}_upper": upper}
+    return row
 
 
 def r_squared(observed: Floats, expected: Floats) -> float:

@@ -56,10 +56,14 @@ class Secant(NamedTuple):
     def pdf(self, x: Any) -> Floats:
         return np.exp(self.logpdf(x))
 
-    def logcdf(self, x: Any) -> Floats:
+    def log_outer_tail(self, x: Any) -> Floats:
+        """The log probability below x where z is negative, and above x elsewhere."""
         z = self.z(x)
-        nearer = _log_tail(np.where(z < 0, self.a, self.B / self.k), -np.abs(z))
-        return np.where(z < 0, nearer, np.log1p(-np.exp(nearer)))
+        return _log_tail(np.where(z < 0, self.a, self.B / self.k), -np.abs(z))
+
+    def logcdf(self, x: Any) -> Floats:
+        outer = self.log_outer_tail(x)
+        return np.where(self.z(x) < 0, outer, np.log1p(-np.exp(outer)))
 
     def cdf(self, x: Any) -> Floats:
         return np.exp(self.logcdf(x))

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.distribution import wording
+from stanprog.analyses.distribution import sentences
 from stanprog.analyses.distribution.options import ShrinkOptions
 from stanprog.analyses.distribution.secant import Secant
 from stanprog.core.errors import InputError, counted
@@ -87,7 +87,7 @@ def _summary(judgement: Judgement, rapid: float | None, chunk: Chunk) -> Summary
 
 
 def _headline(eyes: pd.DataFrame, options: ShrinkOptions) -> str:
-    prior = f"Under the prior {wording.parameters(Secant(*options.published)._asdict())}"
+    prior = f"Under the prior {sentences.parameters(Secant(*options.published)._asdict())}"
     unit = f"{options.unit} per year".strip()
     if len(eyes) > 1:
         return (
@@ -98,5 +98,5 @@ def _headline(eyes: pd.DataFrame, options: ShrinkOptions) -> str:
     return (
         f"{prior}, {options.outcome} changes by {eye['slope']:.3g} {unit} (95% interval "
         f"{eye['slope_lower']:.3g} to {eye['slope_upper']:.3g}). The chance that it is "
-        f"{wording.rapid(options)} is {eye['p_rapid']:.1%}."
+        f"{sentences.rapid(options)} is {eye['p_rapid']:.1%}."
     )

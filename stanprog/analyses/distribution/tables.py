@@ -8,81 +8,126 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from stanprog.analyses.distribution.deconvolve import Deconvolved
+from stanprog.analyses.distribution.deconvolve import TAIL_RATES, Deconvolved
 from stanprog.analyses.distribution.naive import Fits
 from stanprog.analyses.distribution.sample import WHOLE
-from stanprog.analyses.distribution.scale import QUANTITIES, Scale, median_of, r_squared
+from stanprog.analyses.distribution.scale import (
+    QUANTITIES,
+    Rates,
+    Scale,
+    median_of,
+    r_squared,
+    with_limits,
+)
 from stanprog.analyses.distribution.secant import Secant
 from stanprog.core.arrays import Floats
 
 COUNTS = ["resamples", "resamples_failed", "resamples_at_boundary"]
+# The column of histogram.csv that has each deconvolved fit's true rates.
+TRUE_COLUMNS = {"deconvolved": "true", "flexible": "flexible_true"}
+RANDOM_PAIRS = 20_000
+LEVELS = np.linspace(0, 1, 4001).clip(1e-4, 1 - 1e-4)
 
 
 @dataclasses.dataclass(frozen=True)
 class Fitted:
     """One method's fit to one group.
 
-    `others` are its resamples, NaN where one failed, or its posterior draws. `expected` is
-    the share of the window's measured slopes that it puts in each bin.
+    `spread` has each quantity's resamples, NaN where one failed, or draws. `expected` is the
+    share of the window's measured slopes that the fit puts in each bin.
     """
 
     group: str
     method: str
-    estimate: Secant
-    others: Secant
+    rates: Rates
+    estimates: dict[str, Any]
+    spread: dict[str, Floats]
     expected: Floats
     status: str
-    counts: dict[str, int]
+    counts: dict[str, int] = dataclasses.field(default_factory=dict)
 
     @classmethod
     def naive(cls, group: str, method: str, fits: Fits, scale: Scale) -> Fitted:
         resamples = Fits(Secant(*np.array(fits.secant)[:, 1:]), *(flags[1:] for flags in fits[1:]))
-        others = Secant(*np.where(resamples.converged, resamples.secant, np.nan))
-        expected = scale.heights(fits.one())
-        return cls(group, method, fits.one(), others, expected, fits.status(), resamples.failures())
+        others, rates = Secant(*np.where(resamples.converged, resamples.secant, np.nan)), fits.one()
+        figures = scale.quantities(rates), scale.quantities(others), scale.heights(rates)
+        return cls(group, method, rates, *figures, fits.status(), resamples.failures())
 
     @classmethod
     def deconvolved(cls, group: str, found: Deconvolved, scale: Scale) -> Fitted:
-        estimate = median_of(found.draws)
-        blurred = scale.blurred(estimate, found.errors)
-        status = "failed" if found.fit.problems else "boundary" if found.at_boundary else "ok"
-        others = Secant(*(part.ravel() for part in found.draws))
-        return cls(group, "deconvolved", estimate, others, blurred / blurred.sum(), status, {})
+        rates, others = median_of(found.draws), Secant(*(part.ravel() for part in found.draws))
+        blurred = scale.blurred(rates, found.errors)
+        figures = scale.quantities(rates), scale.quantities(others), blurred / blurred.sum()
+        status = "failed" if found.problems else "boundary" if found.at_boundary else "ok"
+        return cls(group, "deconvolved", rates, *figures, status)
+
+    @classmethod
+    def flexible(cls, group: str, found: Deconvolved, scale: Scale) -> Fitted:
+        fit, blurred = found.flexible, scale.blurred(found.flexible.rates, found.errors)
+        names = [name for name in QUANTITIES if name in fit.limits]
+        estimates = {name: fit.limits[name][0] for name in names}
+        spread = {name: _split_normal(*fit.limits[name]) for name in names}
+        status = "ok" if fit.converged else "failed"
+        return cls(group, "flexible", fit.rates, estimates, spread, blurred / blurred.sum(), status)
+
+    @property
+    def secant(self) -> Secant:
+        assert isinstance(self.rates, Secant)
+        return self.rates
+
+
+def _split_normal(estimate: float, lower: float, upper: float) -> Floats:
+    """Quantiles of two half normals that meet at the estimate and have these 95% limits."""
+    z = special.ndtri(LEVELS) / special.ndtri(0.975)
+    return estimate + z * np.where(z < 0, estimate - lower, upper - estimate)
 
 
 def fit_table(fits: list[Fitted], slopes: dict[str, Floats], scale: Scale) -> pd.DataFrame:
     rows = []
     for fit in fits:
         counts = scale.counts(scale.bins(own := slopes[fit.group]))
-        usable = Secant(*np.array(fit.others)[:, np.isfinite(fit.others.t)])
         row: dict[str, Any] = {"method": fit.method, "group": fit.group, "eyes": len(own)}
-        row["eyes_outside_window"] = 0 if fit.method == "deconvolved" else len(own) - counts.sum()
-        row |= scale.summary(fit.estimate, usable)
+        row["eyes_outside_window"] = 0 if fit.method in TRUE_COLUMNS else len(own) - counts.sum()
+        row |= with_limits(dict.fromkeys(QUANTITIES, np.nan) | fit.estimates, fit.spread)
         row |= {"r_squared": r_squared(counts / counts.sum(), fit.expected), "status": fit.status}
         rows.append(row | dict.fromkeys(COUNTS, 0) | fit.counts)
+    table = pd.DataFrame(rows)
+    return table.assign(**table.filter(like="share_").clip(0, 1))
+
+
+def tail_table(
+    deconvolved: dict[str, Deconvolved], slopes: dict[str, Floats], scale: Scale
+) -> pd.DataFrame:
+    """The flexible fit's share of eyes at each of three rates or worse, and the measured share."""
+    rows = [
+        {"group": group, "rate": part * scale.rapid}
+        | dict(zip(["share", "lower", "upper"], found.flexible.limits[name], strict=True))
+        | {"measured": np.mean(scale.direction * (slopes[group] - part * scale.rapid) <= 0)}
+        for group, found in deconvolved.items()
+        for name, part in TAIL_RATES.items()
+    ]
     return pd.DataFrame(rows)
 
 
-def difference_table(fits: list[Fitted], scale: Scale, seed: int) -> pd.DataFrame:
+def difference_table(fits: list[Fitted], seed: int) -> pd.DataFrame:
     """Each later subgroup less each earlier one, by the same method."""
     rng, rows = np.random.default_rng([seed, 4]), []
     for first, second in itertools.combinations([f for f in fits if f.group != WHOLE], 2):
         if first.method != second.method:
             continue
-        before, after = (scale.quantities(fit.others) for fit in (first, second))
-        # Resamples come in pairs. Posteriors are independent, but their draws share a seed.
-        left = right = np.arange(len(first.others.t))
-        if first.method == "deconvolved":
+        # Resamples come in pairs. Deconvolved fits are independent, so they pair at random.
+        left = right = np.arange(len(first.spread["mean"]))
+        if first.method in TRUE_COLUMNS:
             left, right = (
-                rng.integers(len(fit.others.t), size=len(left)) for fit in (first, second)
+                rng.integers(len(fit.spread["mean"]), size=RANDOM_PAIRS) for fit in (first, second)
             )
-        start, end = (scale.quantities(fit.estimate) for fit in (first, second))
         rows += [
             {"method": first.method, "group": second.group, "reference": first.group}
-            | {"quantity": name, "difference": float(end[name] - start[name])}
-            | _limits(after[name][right] - before[name][left])
-            for name in QUANTITIES
+            | {"quantity": name, "difference": float(second.estimates[name] - start)}
+            | _limits(second.spread[name][right] - first.spread[name][left])
+            for name, start in first.estimates.items()
         ]
     return pd.DataFrame(rows)
 
@@ -105,7 +150,7 @@ def histogram_table(fits: list[Fitted], slopes: dict[str, Floats], scale: Scale)
         part = pd.DataFrame({"group": group, "rate": scale.centres.round(12), "eyes": counts})
         for fit in (fit for fit in fits if fit.group == group):
             part[fit.method] = counts.sum() * fit.expected
-            if fit.method == "deconvolved":
-                part["true"] = len(own) * scale.blurred(fit.estimate, np.zeros(1))
+            if fit.method in TRUE_COLUMNS:
+                part[TRUE_COLUMNS[fit.method]] = len(own) * scale.blurred(fit.rates, np.zeros(1))
         parts.append(part)
     return pd.concat(parts, ignore_index=True)

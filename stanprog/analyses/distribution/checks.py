@@ -1,40 +1,24 @@
-"""What `distribution` says of its fits: the headline, cautions and failures."""
+"""Checks of the fits: what failed, what calls for a note, and whether the tails are matched."""
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from stanprog.analyses.distribution import wording
+from stanprog.analyses.distribution import sentences
 from stanprog.analyses.distribution.deconvolve import Deconvolved
 from stanprog.analyses.distribution.options import DistributionOptions
 from stanprog.analyses.distribution.sample import WHOLE, Sample
-from stanprog.analyses.distribution.scale import Scale, median_of
+from stanprog.analyses.distribution.scale import Scale
 from stanprog.core.errors import counted, listing
 
 SMALL_COHORT = 200
 MOST_FAILURES = 0.025
-
-
-def headline(fits: pd.DataFrame, options: DistributionOptions) -> str:
-    rows = fits[fits["group"] == WHOLE].set_index("method")
-    naive = rows.loc["likelihood"]
-    if "deconvolved" not in rows.index:
-        return (
-            f"The {naive['eyes']:,} measured slopes, noise included, follow "
-            f"{wording.parameters(naive)} by maximum likelihood. By that fit "
-            f"{wording.rapid_share(naive)} are {wording.rapid(options)}."
-        )
-    true = rows.loc["deconvolved"]
-    return (
-        f"The true rates of {true['eyes']:,} eyes follow {wording.parameters(true)}, and "
-        f"{wording.rapid_share(true)} are {wording.rapid(options)}. Fitted to the noisy slopes, "
-        f"maximum likelihood gives {wording.parameters(naive)}, and {wording.rapid_share(naive)}."
-    )
+NEGLIGIBLE = 1e-4
 
 
 def _named(rows: pd.DataFrame) -> str:
     names = (
-        wording.METHODS[method] + ("" if group == WHOLE else f" in '{group}'")
+        sentences.METHODS[method] + ("" if group == WHOLE else f" in '{group}'")
         for method, group in zip(rows["method"], rows["group"], strict=True)
     )
     return listing(names)
@@ -42,11 +26,15 @@ def _named(rows: pd.DataFrame) -> str:
 
 def problems(fits: pd.DataFrame, deconvolved: dict[str, Deconvolved]) -> list[str]:
     found = [
-        "The deconvolved fit" + ("" if group == WHOLE else f" in '{group}'") + f": {text}"
+        "The deconvolved secant" + ("" if group == WHOLE else f" in '{group}'") + f": {text}"
         for group, one in deconvolved.items()
-        for text in one.fit.problems
+        for text in one.problems
     ]
-    if len(failed := fits.query("status == 'failed' and method != 'deconvolved'")):
+    if len(failed := fits.query("status == 'failed' and method == 'flexible'")):
+        found.append(f"The search did not settle for {_named(failed)}. Add eyes or visits.")
+    if len(
+        failed := fits.query("status == 'failed' and method in ['least_squares', 'likelihood']")
+    ):
         found.append(f"The search did not settle for {_named(failed)}. Try another --bin-width.")
     if len(failed := fits[fits["resamples_failed"] > MOST_FAILURES * fits["resamples"]]):
         found.append(
@@ -86,21 +74,37 @@ def notes(fits: pd.DataFrame, sample: Sample, options: DistributionOptions) -> l
 def tail_check(
     sample: Sample, found: Deconvolved, scale: Scale
 ) -> tuple[dict[str, float], list[str]]:
-    """The measured slopes in each tail, against the deconvolved fit with the noise put back."""
-    truth = median_of(found.draws)
-    deviates = special.ndtri((np.arange(200) + 0.5) / 200)
-    noisy = truth._replace(t=truth.t + np.outer(found.errors, deviates))
-    signed = scale.direction * sample.slopes
-    seen = signed <= scale.direction * scale.rapid, signed >= scale.direction * scale.improving
+    """The measured slopes in each tail, against the flexible fit with the noise put back."""
     figures: dict[str, float] = {}
-    cautions = []
-    for name, flags, chances in zip(("rapid", "improving"), seen, scale.shares(noisy), strict=True):
-        measured, expected = flags.mean(), chances.mean()
+    truth, cautions = found.flexible.rates, []
+    midpoints = (truth.edges[1:] + truth.edges[:-1]) / 2
+    tails = {"rapid": (scale.rapid, 1), "improving": (scale.improving, -1)}
+    for name, (limit, side) in tails.items():
+        sign = side * scale.direction
+        measured = float(np.mean(sign * (limit - sample.slopes) >= 0))
+        chances = special.ndtr(sign * (limit - midpoints) / found.errors[:, None])
+        expected = chances.mean(axis=0) @ truth.masses
         figures |= {f"measured_{name}": measured, f"expected_{name}": expected}
-        if abs(measured - expected) > max(3 * np.sqrt(expected / len(flags)), 0.1 * expected):
+        if abs(measured - expected) > max(
+            3 * np.sqrt(expected / len(sample.slopes)), 0.1 * expected
+        ):
             cautions.append(
-                f"The sech misfits a tail: {measured:.1%} of measured slopes are {name}, where "
-                f"the deconvolved fit and its noise predict {expected:.1%}. Its share of {name} "
-                "eyes may be far off, interval and all. Compare families with `rates`."
+                f"The flexible fit misfits a tail: {measured:.1%} of measured slopes are {name}, "
+                f"where the fit and its noise predict {expected:.1%}. Eyes with short or noisy "
+                "series may differ from the rest: compare a run with --min-follow-up."
             )
     return figures, cautions
+
+
+def secant_check(fits: pd.DataFrame) -> list[str]:
+    """A note where the deconvolved secant's rapid share is outside the flexible fit's interval."""
+    rows = fits[fits["group"] == WHOLE].set_index("method")
+    if "flexible" not in rows.index:
+        return []
+    share, flexible = rows.loc["deconvolved", "share_rapid"], rows.loc["flexible"]
+    if flexible["share_rapid_lower"] - NEGLIGIBLE <= share <= flexible["share_rapid_upper"]:
+        return []
+    return [
+        f"The secant misfits the tail of true rates: it makes {sentences.percent(share)} of eyes "
+        "rapid, outside the flexible fit's interval. Do not work out shares from its B, C and t."
+    ]

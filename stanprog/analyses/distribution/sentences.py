@@ -1,17 +1,38 @@
-"""The sentences that `distribution` and `appraise` share."""
+"""The sentences that `distribution`, `appraise` and `shrink` print."""
 
 from typing import Any
 
 import pandas as pd
 
 from stanprog.analyses.distribution.options import ShareOptions
+from stanprog.core.digits import told_apart
 from stanprog.core.errors import listing
 
 METHODS = {
     "least_squares": "least squares",
     "likelihood": "maximum likelihood",
-    "deconvolved": "deconvolution",
+    "deconvolved": "the deconvolved secant",
+    "flexible": "the flexible fit",
 }
+
+
+def headline(fits: pd.DataFrame, measured_rapid: float | None, options: ShareOptions) -> str:
+    """`fits` are those to the whole cohort."""
+    rows = fits.set_index("method")
+    if measured_rapid is None:
+        naive = rows.loc["likelihood"]
+        return (
+            f"The {naive['eyes']:,} measured slopes, noise included, follow {parameters(naive)} "
+            f"by maximum likelihood. By that fit {rapid_share(naive)} are {rapid(options)}."
+        )
+    true = rows.loc["flexible"]
+    mean, lower, upper = told_apart(*true[["mean", "mean_lower", "mean_upper"]])
+    return (
+        f"The mean true rate of {true['eyes']:,} eyes is {mean} {options.unit}".rstrip()
+        + f" per year (95% interval {lower} to {upper}), and {rapid_share(true)} of them are "
+        f"{rapid(options)}. With the noise left in, {percent(measured_rapid)} look rapid. As "
+        f"Anderson's secant, the true rates have {parameters(rows.loc['deconvolved'])}."
+    )
 
 
 def parameters(row: Any) -> str:
@@ -24,11 +45,11 @@ def rapid(options: ShareOptions) -> str:
 
 def rapid_share(row: Any) -> str:
     lower, upper = row["share_rapid_lower"], row["share_rapid_upper"]
-    limits = "" if pd.isna(lower) else f" (95% interval {_percent(lower)} to {_percent(upper)})"
-    return _percent(row["share_rapid"]) + limits
+    limits = "" if pd.isna(lower) else f" (95% interval {percent(lower)} to {percent(upper)})"
+    return percent(row["share_rapid"]) + limits
 
 
-def _percent(share: float) -> str:
+def percent(share: float) -> str:
     return f"{share:.{1 if share >= 0.01 else 2}%}"
 
 
