@@ -9,6 +9,8 @@ from stanprog.core.errors import InputError
 from stanprog.core.options import REQUIRED, Options, option
 
 PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 365.25 / 7, "days": 365.25}
+# What a user declares of one export holds for the next, so a model keeps it.
+_DECLARED = "date_format decimal eye_codes missing encoding field_summary orientation normals_file"
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -38,8 +40,18 @@ class FileOptions(Options):
     )
     field_points: str | None = option(
         None,
-        "Derive the outcome as mean sensitivity from the 52 or 54 columns of a 24-2 field: "
-        "their prefix (L for L1 to L54), or FIRST:LAST.",
+        "Columns of a visual field's sensitivities: their prefix (L for L1 to L54), or FIRST:LAST.",
+    )
+    field_summary: str | None = option(
+        None,
+        "The outcome that --field-points gives: linear (the mean in linear units; default), mean "
+        "(in dB), md (mean deviation), or a sector's name.",
+    )
+    orientation: Literal["printed", "mirrored"] | None = option(
+        None, "Left eyes' fields are stored as printed, or mirrored into right eyes."
+    )
+    normals_file: str | None = option(
+        None, "Normal values for a field's deviations: a table of them, or healthy eyes' fields."
     )
     baseline_file: str | None = option(
         None, "A second file with one row per patient or eye, whose columns are joined on."
@@ -85,12 +97,11 @@ class CohortOptions(FileOptions):
 
     def for_new_data(self) -> dict[str, Any]:
         """What a model.json keeps, so that `predict` reads new data as the fit did."""
-        columns = ("outcome", "patient", "eye", "time", "time_unit", "field_points")
-        rules = ("valid_range", "quality", "stop_after")
-        parts = {"columns": columns, "rules": rules}
-        return {
-            part: {name: getattr(self, name) for name in names} for part, names in parts.items()
-        }
+        settings, usual = self.settings(), FileOptions().settings()
+        columns = ["outcome", "patient", "eye", "time", "time_unit", "field_points"]
+        columns += [name for name in _DECLARED.split() if settings[name] != usual[name]]
+        parts = {"columns": columns, "rules": ["valid_range", "quality", "stop_after"]}
+        return {part: {name: settings[name] for name in names} for part, names in parts.items()}
 
 
 def check_range(limits: tuple[float, ...] | None) -> None:

@@ -43,7 +43,8 @@ def _numbers_are_dates(sheet: Sheet, name: str, known: Floats) -> bool:
     for day in (known, known // 1_000_000):
         if ((day >= 19000101) & (day <= 21991231) & (day % 1 == 0)).all():
             return True
-    if sheet.options.date_format:
+    # 010313 may be a date. A fraction or a 0 is not, though a model may bring a format with it.
+    if sheet.options.date_format and not sheet.options.time_unit and known.min() >= 100:
         return True
     column = sheet.column(name)
     return not pd.api.types.is_numeric_dtype(column) and any(
