@@ -44,7 +44,7 @@ class Options:
     """What every command takes. Only `seed` can change a result."""
 
     seed: int = option(DEFAULT_SEED, "Seed of all random numbers.", low=0, high=2**31 - 1)
-    jobs: int | None = option(None, "Cores to use (default: all that are allotted).", low=1)
+    jobs: int | None = option(None, "Cores to use here (default: all that are allotted).", low=1)
     scheduler: str | None = option(None, "Address of a Dask scheduler to run the tasks on.")
     cache: bool = option(True, "Keep fits on disk and reuse them.")
     progress: bool = option(True, "Show progress on standard error.")

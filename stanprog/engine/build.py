@@ -70,17 +70,14 @@ def _compile(toolchain: Toolchain, program: Path, target: Path, prefix: str) -> 
     with tempfile.TemporaryDirectory(dir=target.parent, prefix=prefix) as folder:
         built = Path(folder, program.stem + EXE)
         Path(folder, program.name).write_text(expanded_source(program), encoding="utf-8")
-        try:
-            done = subprocess.run(
-                ["make", *FLAGS, built.as_posix()],
-                cwd=toolchain.cmdstan,
-                env=toolchain.environment(),
-                capture_output=True,
-                text=True,
-                errors="replace",
-            )
-        except FileNotFoundError:
-            raise SetupError("'make' is not installed. Install it, or unset CMDSTAN.") from None
+        done = subprocess.run(
+            [toolchain.make(), *FLAGS, built.as_posix()],
+            cwd=toolchain.cmdstan,
+            env=toolchain.environment(),
+            capture_output=True,
+            text=True,
+            errors="replace",
+        )
         if done.returncode:
             lines = done.stderr.splitlines()
             said = [line for line in lines if " error: " in line][:3] or lines[-15:]

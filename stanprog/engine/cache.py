@@ -36,7 +36,7 @@ def cached(kind: str, ingredients: Any, compute: Callable[[], Bundle]) -> tuple[
     folder = current().cache
     if folder is None:
         return compute(), False
-    key = fingerprint([ingredients, _source(), np.__version__])
+    key = fingerprint([ingredients, source_digest(), np.__version__])
     path = folder / f"{kind}-{key}.zip"
     try:
         entry = unpack(path.read_bytes(), path)
@@ -65,7 +65,7 @@ def _create(folder: Path) -> None:
 
 
 @functools.cache
-def _source() -> str:
+def source_digest() -> str:
     paths = [*PACKAGE.rglob("*"), *STAN.iterdir()]
     paths = [path for path in paths if path.suffix in SOURCE_SUFFIXES]
     return fingerprint([path.read_bytes() for path in sorted(paths)])

@@ -4,10 +4,9 @@ import contextlib
 import functools
 import json
 import logging
-import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec
 
 import numpy as np
 import pandas as pd
@@ -15,12 +14,16 @@ import pandas as pd
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import FitError
 from stanprog.engine.build import executable
+from stanprog.engine.cluster import backend
+from stanprog.engine.fanout import Value, on_a_worker
 from stanprog.engine.processes import folder_prefix
+from stanprog.engine.scratch import DATA, scratch
 from stanprog.engine.target import Target
 
 if TYPE_CHECKING:
     from cmdstanpy import CmdStanModel
 
+Arguments = ParamSpec("Arguments")
 DIGITS = 17
 _POSED_CONFIG = {
     "model_name": "points",
@@ -35,29 +38,56 @@ class Call(NamedTuple):
     folder: Path
 
 
+_calls: set[Path] = set()
+
+
+def _between_calls(record: logging.LogRecord) -> bool:
+    """cmdstanpy's warnings speak of steps that stanprog checks itself, and errors are raised.
+
+    It logs from threads of its own, so it is silenced by time and not by thread.
+    """
+    return not _calls
+
+
 @functools.cache
 def _model(path: Path) -> "CmdStanModel":
     from cmdstanpy import CmdStanModel
 
-    # Its warnings speak of steps that stanprog checks itself, and errors are raised anyway.
-    logging.getLogger("cmdstanpy").setLevel(logging.CRITICAL)
+    logging.getLogger("cmdstanpy").addFilter(_between_calls)
     return CmdStanModel(exe_file=path)
 
 
 @contextlib.contextmanager
 def _call(target: Target, use_prior: bool) -> Iterator[Call]:
-    path = executable(target.program)
-    with tempfile.TemporaryDirectory(prefix=folder_prefix()) as name:
-        data = Path(name, "data.json")
+    with scratch(folder_prefix()) as folder:
+        path, data = executable(target.program), folder / DATA
         data.write_text(f'{{"use_prior": {int(use_prior)}, {target.data_json[1:]}')
         try:
-            yield Call(_model(path), data, Path(name))
+            _calls.add(folder)
+            yield Call(_model(path), data, folder)
         except (RuntimeError, ValueError) as error:
             raise FitError(
                 f"Stan stopped while running {target.program.name}. If it was killed or the "
                 f"disk is full, mend that and run again; otherwise run 'stanprog doctor'. "
                 f"It said: {str(error)[:1000]}"
             ) from error
+        finally:
+            _calls.discard(folder)
+
+
+def _sent(
+    function: Callable[Concatenate[Target, Arguments], Value],
+) -> Callable[Concatenate[Target, Arguments], Value]:
+    """On a cluster, a worker runs the program. It is built here, where there is a network."""
+
+    @functools.wraps(function)
+    def sent(target: Target, /, *args: Arguments.args, **keywords: Arguments.kwargs) -> Value:
+        if not backend():
+            return function(target, *args, **keywords)
+        executable(target.program)
+        return on_a_worker(functools.partial(sent, target, *args, **keywords))
+
+    return sent
 
 
 def _values(target: Target, point: Floats) -> dict[str, Any]:
@@ -70,6 +100,7 @@ def _write_points(target: Target, points: Floats, folder: Path) -> Path:
     return path
 
 
+@_sent
 def optimise(target: Target, start: Floats, use_prior: bool, tolerance: float) -> Floats:
     """The best point that L-BFGS reaches. With the prior, it is the mode on the unbounded scale."""
     with _call(target, use_prior) as call:
@@ -95,6 +126,7 @@ def _select(target: Target, names: tuple[str, ...], values: Floats) -> Floats:
     return values[..., [dotted.index(column) for column in target.columns]]
 
 
+@_sent
 def gradients(target: Target, use_prior: bool, points: Floats) -> Floats:
     """For each point: the objective of `optimise`, then its gradient on the unbounded scale."""
     with _call(target, use_prior) as call:
@@ -107,6 +139,7 @@ def log_densities(target: Target, use_prior: bool, points: Floats) -> Floats:
     return generated(target, use_prior, points)["log_density"].to_numpy()
 
 
+@_sent
 def generated(target: Target, use_prior: bool, points: Floats) -> pd.DataFrame:
     """The generated quantities at each point. They need no gradients, so they come cheaply."""
     from cmdstanpy import CmdStanMLE
@@ -126,6 +159,7 @@ def generated(target: Target, use_prior: bool, points: Floats) -> pd.DataFrame:
         return table
 
 
+@_sent
 def nuts_chain(
     target: Target,
     start: Floats,

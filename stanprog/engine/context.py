@@ -51,22 +51,25 @@ def within(context: Context) -> Iterator[None]:
 def running(options: Options) -> Iterator[None]:
     """Run an analysis under its options. One that runs within another keeps the outer context.
 
-    If it fails or is interrupted, none of its Stan processes is left running.
+    If it fails or is interrupted, none of its Stan processes or their files is left.
     """
     if _current.get(None) is not None:
         yield
         return
     from threadpoolctl import threadpool_limits
 
-    from stanprog.engine.fanout import cluster
-    from stanprog.engine.processes import stop_stan
+    from stanprog.engine.cluster import cluster
+    from stanprog.engine.processes import stop_stan, tidied_on_signals
+    from stanprog.engine.scratch import remove_abandoned
 
     cache, run = cache_folder() if options.cache else None, uuid.uuid4().hex[:12]
+    remove_abandoned(run)
     # Cores go to whole tasks. One BLAS thread also keeps sums in one order on any machine.
     with (
         within(Context(options.jobs, cache, options.progress, run=run)),
         threadpool_limits(1),
         cluster(options.scheduler),
+        tidied_on_signals(run),
     ):
         try:
             yield

@@ -12,7 +12,13 @@ from stanprog.core.errors import SetupError
 from stanprog.engine.build import executable, executable_path, programs
 from stanprog.engine.context import cache_folder
 from stanprog.engine.fanout import spread
-from stanprog.engine.toolchain import Toolchain, ensure_installed, locate, prepare_folder
+from stanprog.engine.toolchain import (
+    Toolchain,
+    ensure_installed,
+    locate,
+    prepare_folder,
+    require_installable,
+)
 
 _BUILD_NOW = "at first use, or now with 'stanprog doctor --build'."
 
@@ -33,7 +39,8 @@ def doctor(build: bool = False) -> list[Finding]:
         if build:
             ensure_installed()
             spread(executable, programs())
-        toolchain = locate()
+        if not (toolchain := locate()).installed:
+            require_installable()
         findings += [*_cmdstan(toolchain), *map(_program, programs())]
         if any(finding.state == "pending" for finding in findings):
             findings += _room_to_build(toolchain)
@@ -64,7 +71,8 @@ def _program(program: Path) -> Finding:
     if not path.exists():
         return Finding("pending", f"{program.name} compiles {_BUILD_NOW}")
     try:
-        subprocess.run([path, "info"], capture_output=True, check=True)
+        variables = None if (toolchain := locate()).prefix else toolchain.environment()
+        subprocess.run([path, "info"], capture_output=True, check=True, env=variables)
     except (OSError, subprocess.CalledProcessError):
         return Finding("problem", f"{path} does not run. Delete it to compile it again.")
     return Finding("ok", f"{program.name} is compiled and runs")
@@ -75,6 +83,7 @@ def _room_to_build(toolchain: Toolchain) -> Iterator[Finding]:
     if not toolchain.installed and shutil.disk_usage(folder).free < 2e9:
         yield Finding("problem", f"{folder} has under 2 GB free. Set STANPROG_TOOLCHAIN elsewhere.")
     if toolchain.prefix is None:
-        for tool in ("make", os.environ.get("CXX", "c++")):
-            if not shutil.which(tool.split()[0]):
-                yield Finding("problem", f"'{tool}' is missing. Install it, or unset CMDSTAN.")
+        toolchain.make()
+        compilers = [os.environ["CXX"]] if os.environ.get("CXX") else ["c++", "g++", "clang++"]
+        if not any(shutil.which(compiler.split()[0]) for compiler in compilers):
+            yield Finding("problem", f"The compiler '{compilers[0]}' is missing. Install it.")

@@ -2,8 +2,10 @@
 
 import dataclasses
 import os
+import platform
 import re
 import shutil
+import subprocess
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
@@ -43,13 +45,55 @@ class Toolchain:
     def environment(self) -> dict[str, str]:
         """The variables for make. The managed compiler ignores the user's own flags."""
         if self.prefix is None:
-            return dict(os.environ)
+            variables = dict(os.environ)
+            if platform.system() == "Windows":
+                # tbb.dll: where CmdStan builds it, and where conda-forge copies it.
+                libraries = [self.cmdstan / "stan/lib/stan_math/lib/tbb", self.cmdstan.parent]
+                variables["PATH"] = os.pathsep.join(
+                    [variables.get("PATH", ""), *map(str, libraries)]
+                )
+            return variables
         tools = self.prefix / "bin"
         variables = {k: v for k, v in os.environ.items() if not k.endswith("FLAGS") and k != "MAKE"}
         variables["PATH"] = f"{tools}{os.pathsep}{os.environ.get('PATH', '')}"
         for compiler in [*tools.glob("*-clang++"), *tools.glob("*-conda-*-c++")]:
             variables["CXX"] = compiler.name
+        if platform.system() == "Darwin":
+            variables["SDKROOT"] = variables["CONDA_BUILD_SYSROOT"] = _apple_sdk()
         return variables
+
+    def make(self) -> str:
+        """Found on the build's own PATH, which Windows would not search for a bare name."""
+        variables = self.environment()
+        for name in [variables["MAKE"]] if variables.get("MAKE") else ["make", "mingw32-make"]:
+            if path := shutil.which(name, path=variables.get("PATH")):
+                return path
+        raise SetupError(f"'make' was not found for the CmdStan in '{self.cmdstan}'. Install it.")
+
+
+def _apple_sdk() -> str:
+    """conda-forge's compiler has no system headers of its own on macOS."""
+    try:
+        # xcrun would open a dialogue if the tools were missing, so ask xcode-select first.
+        subprocess.run(["xcode-select", "-p"], capture_output=True, check=True)
+        return subprocess.check_output(["xcrun", "--show-sdk-path"], text=True).strip()
+    except (OSError, subprocess.CalledProcessError):
+        raise SetupError(
+            "Compiling on macOS needs Xcode's command line tools. Install them with "
+            "'xcode-select --install', then run this again."
+        ) from None
+
+
+def require_installable() -> None:
+    """Refuse, before any download, a system on which the installation would not work."""
+    if platform.system() == "Windows":
+        raise SetupError(
+            "stanprog does not install CmdStan on Windows. Run it under WSL, which is Linux "
+            "('wsl --install'). Or, untested: run 'conda install -c conda-forge cmdstan' and start "
+            "stanprog in that activated environment, or set CMDSTAN to a CmdStan that compiles."
+        )
+    if platform.system() == "Darwin":
+        _apple_sdk()
 
 
 def locate() -> Toolchain:
@@ -88,6 +132,7 @@ def ensure_installed() -> Toolchain:
     toolchain = locate()
     if toolchain.prefix is None or toolchain.installed:
         return toolchain
+    require_installable()
     prefix = toolchain.prefix
     with FileLock(prepare_folder() / ".lock"):
         if not toolchain.installed:
@@ -110,20 +155,29 @@ def with_clock(label: str, work: Callable[[], Value]) -> Value:
 
 
 def _install(prefix: Path) -> None:
+    """Downloads go beside `prefix` and are then deleted, unless the user keeps a rattler cache."""
     import asyncio
 
     import rattler
 
+    channel = os.environ.get("STANPROG_CHANNEL") or "conda-forge"
+    own = prefix.with_name(f"{prefix.name}.downloads")
+    downloads = Path(os.environ.get("RATTLER_CACHE_DIR") or own)
+
     async def fetch() -> None:
         machine = rattler.VirtualPackage.detect()
         wanted = [f"cmdstan =={CMDSTAN_VERSION}"]
-        records = await rattler.solve(["conda-forge"], wanted, virtual_packages=machine)
-        await rattler.install(records, target_prefix=prefix, show_progress=False)
+        gateway = rattler.Gateway(cache_dir=downloads / "repodata")
+        records = await rattler.solve([channel], wanted, gateway, virtual_packages=machine)
+        await rattler.install(records, prefix, cache_dir=downloads / "pkgs", show_progress=False)
 
     try:
         asyncio.run(fetch())
     except Exception as error:  # rattler's errors share no base class.
         raise SetupError(
-            f"CmdStan could not be installed from conda-forge ({error}). Check the network and "
-            "that 2 GB of disk are free, or set CMDSTAN to your own CmdStan."
+            f"CmdStan could not be installed from {channel} ({error}). Check the network and that "
+            "2 GB of disk are free. Or set STANPROG_CHANNEL to a mirror of conda-forge, or CMDSTAN "
+            "to your own CmdStan."
         ) from error
+    finally:
+        shutil.rmtree(own, ignore_errors=True)

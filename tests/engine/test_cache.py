@@ -53,7 +53,7 @@ def test_editing_an_include_invalidates_the_fit_and_the_build(cohort, tmp_path, 
 def test_editing_any_of_the_package_invalidates_the_fit(cohort, tmp_path, monkeypatch):
     package = shutil.copytree(cache.PACKAGE, tmp_path / "package")
     monkeypatch.setattr(cache, "PACKAGE", package)
-    monkeypatch.setattr(cache, "_source", cache._source.__wrapped__)
+    monkeypatch.setattr(cache, "source_digest", cache.source_digest.__wrapped__)
     hit(cohort)
     assert hit(cohort)
     (package / "core" / "digits.py").write_text("")

@@ -19,8 +19,8 @@ from stanprog.engine.cache import PACKAGE
 from stanprog.engine.toolchain import toolchain_folder
 
 FLAGS = ["--outcome", "rnfl", "--family", "gaussian", "--noise", "constant", "--nest", "eye"]
-# Keeps Stan busy for minutes.
-SLOW = ["--outcome", "rnfl", "--method", "nuts", "--min-ess", "50000"]
+# Keeps Stan busy for long.
+SLOW = [*FLAGS, "--method", "nuts", "--min-ess", "100000"]
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +42,7 @@ def start(cohort, tmp_path, monkeypatch):
     """Start the command in a process of its own, with the cache and the results in tmp_path."""
     monkeypatch.setenv("STANPROG_CACHE", str(tmp_path / "cache"))
     monkeypatch.setenv("TMPDIR", str(tmp_path))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
 
     def run(*flags, out="out", **settings):
         words = [sys.executable, "-m", "stanprog", "rates", cohort, *flags, "--out", tmp_path / out]
@@ -68,32 +69,82 @@ def sampling_children(process):
     raise AssertionError(process.stderr.read())
 
 
-def test_sigkill_at_twenty_moments_leaves_nothing_wrong(start, cohort, right, cli, tmp_path):
+# Runs the command once, then forks a run for each line of input and kills it at that share of
+# a whole run's time. The imports are done only once, so every kill falls within the work.
+KILLER = """
+import os, shutil, signal, sys, time
+from stanprog.cli.main import main
+
+def run(share):
+    shutil.rmtree(os.environ["STANPROG_CACHE"])
+    if not (child := os.fork()):
+        os.setpgid(0, 0)
+        os._exit(main(sys.argv[1:]))
+    os.setpgid(child, child)
     began = time.monotonic()
-    assert start(*FLAGS, "--no-report").wait() == 0
-    whole = time.monotonic() - began
-    for moment in np.random.default_rng(0).uniform(0.3, 1, 20) * whole:
-        shutil.rmtree(tmp_path / "cache")
-        process = start(*FLAGS, "--no-report")
-        time.sleep(moment)
-        if process.poll() is None:
-            os.killpg(process.pid, signal.SIGKILL)
-        process.communicate()
-        if (tmp_path / "out" / "summary.json").exists():
+    if share is not None:
+        time.sleep(share * whole)
+        os.killpg(child, signal.SIGKILL)
+    return os.waitpid(child, 0)[1], time.monotonic() - began
+
+answers, sys.stdout = sys.stdout, sys.stderr
+main(sys.argv[1:])
+_, whole = run(None)
+for line in sys.stdin:
+    print(run(float(line))[0], file=answers, flush=True)
+"""
+
+
+def test_sigkill_at_twenty_moments_leaves_nothing_wrong(start, cohort, right, cli, tmp_path):
+    words = ["rates", cohort, *FLAGS, "--no-report", "--jobs", "1", "--out", tmp_path / "out"]
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+    endings = []
+    with subprocess.Popen([sys.executable, "-c", KILLER, *words], **pipes) as killer:
+        for share in np.linspace(0.05, 1, 20):
+            print(share, file=killer.stdin, flush=True)
+            endings.append(int(killer.stdout.readline()))
+            if (tmp_path / "out" / "summary.json").exists():
+                assert_right(tmp_path / "out", right)
+            assert cli(*words)[0] == 0
             assert_right(tmp_path / "out", right)
-        assert cli("rates", cohort, *FLAGS, "--no-report", "--out", tmp_path / "out")[0] == 0
-        assert_right(tmp_path / "out", right)
-        assert not list((tmp_path / "out").glob("*.partial"))
+            assert not [*(tmp_path / "out").glob("*.partial"), *tmp_path.rglob("data.json")]
+    assert signal.SIGKILL in endings and set(endings) <= {0, signal.SIGKILL}
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interruption_leaves_no_stan_process(start, stop):
-    process = start(*SLOW, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
+@pytest.mark.parametrize(
+    ("stop", "jobs"), [(signal.SIGINT, "2"), (signal.SIGTERM, "1"), (signal.SIGHUP, "2")]
+)
+def test_an_interruption_leaves_no_stan_process_and_no_data(start, tmp_path, stop, jobs):
+    process = start(*SLOW, "--jobs", jobs, preexec_fn=lambda: signal.signal(stop, signal.SIG_DFL))
     children = sampling_children(process)
+    assert list(tmp_path.glob("*/data.json"))
     process.send_signal(stop)
     _, err = process.communicate(timeout=60)
-    assert process.returncode == 1 and "interrupted" in err and "Traceback" not in err
+    assert process.returncode == (-stop if stop == signal.SIGHUP else 1)
+    assert ("interrupted" in err or stop == signal.SIGHUP) and "Traceback" not in err
+    assert not list(tmp_path.glob("*/data.json"))
     assert all(not c.is_running() or c.status() == psutil.STATUS_ZOMBIE for c in children)
+
+
+def test_the_next_run_removes_a_killed_runs_data_but_not_a_live_ones(start, cohort, tmp_path):
+    process = start(*SLOW, "--jobs", "1")
+    sampling_children(process)
+    os.killpg(process.pid, signal.SIGSTOP)
+    files = list(tmp_path.glob("*/data.json"))
+    stanprog.shrink_rates(cohort, outcome="rnfl", noise_sd=2)
+    alive = [path.exists() for path in files]
+    os.killpg(process.pid, signal.SIGKILL)
+    process.communicate()
+    assert alive == [True] and files[0].exists()
+    stanprog.shrink_rates(cohort, outcome="rnfl", noise_sd=2)
+    assert not files[0].parent.exists()
+
+
+def test_a_comma_in_the_temporary_folder_is_named(cohort, cli, tmp_path, monkeypatch):
+    (tmp_path / "a,b").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "a,b"))
+    status, _, err = cli("rates", cohort, *FLAGS, "--no-cache", "--out", tmp_path / "out")
+    assert status == 1 and "has a comma. Set TMPDIR" in err
 
 
 def test_a_killed_stan_process_is_a_clear_error(start, tmp_path):

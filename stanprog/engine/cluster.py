@@ -1,0 +1,140 @@
+"""Tasks on a Dask cluster, which may start empty, grow and lose workers.
+
+They go straight to `distributed`. joblib's Dask back end counts the workers once, scatters
+arguments that a dying worker takes with it, and never hears of a task that Dask gave up on.
+"""
+
+import contextlib
+import operator
+import sys
+import time
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+from stanprog.core.errors import FitError, InputError, SetupError
+from stanprog.engine.context import current
+
+DIVISION = "Stan and parallel tasks run on the cluster; reading, scoring eyes and reports run here."
+WAIT_SECONDS = 600
+_JOBLIB_WAIT_SECONDS = 10  # Its default, which no queue meets.
+
+
+@contextlib.contextmanager
+def cluster(address: str | None) -> Iterator[None]:
+    """Use the scheduler at `address`, or else that of the caller's `joblib.parallel_config`."""
+    with contextlib.ExitStack() as stack:
+        if address:
+            import joblib
+
+            client = stack.enter_context(_connect(address))
+            stack.enter_context(joblib.parallel_config("dask", client=client))
+        if backend() and current().progress:
+            print(DIVISION, file=sys.stderr, flush=True)
+        yield
+
+
+def _connect(address: str) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise InputError("--scheduler needs Dask. Install stanprog's 'cluster' extra.") from None
+    try:
+        return Client(address, timeout=10)
+    except (OSError, ValueError) as error:
+        raise InputError(
+            f"No Dask scheduler answers at '{address}' ({error}). Check --scheduler."
+        ) from error
+
+
+def backend() -> Any:
+    """joblib's record of the cluster in use, or None. A task has none: it is already there."""
+    if current().in_task or current().dry or "distributed" not in sys.modules:
+        return None
+    import joblib
+
+    active, _ = joblib.parallel.get_active_backend()
+    return active if "dask" in type(active).__module__ else None
+
+
+def threads() -> int:
+    """Those of the workers that are there now."""
+    with _explained():
+        return sum(backend().client.nthreads().values())
+
+
+def on_cluster(
+    task: Callable[[Any], Any], items: Sequence[Any], tick: Callable[[], Any]
+) -> list[Any]:
+    """`task(item)` for each item, in order. The first failure cancels the rest."""
+    import cloudpickle
+
+    client = backend().client
+    with _explained():
+        with warnings.catch_warnings():
+            # The scheduler keeps the pickled task, so that it outlives any worker.
+            warnings.filterwarnings("ignore", "Sending large graph")
+            shared = client.submit(cloudpickle.loads, cloudpickle.dumps(task), pure=False)
+            own = client.map(cloudpickle.loads, list(map(cloudpickle.dumps, items)), pure=False)
+            futures = client.map(operator.call, [shared] * len(own), own, pure=False)
+        try:
+            values = {}
+            for future in _as_finished(futures):
+                values[future.key] = future.result()
+                tick()
+            return [values[future.key] for future in futures]
+        except BaseException:
+            with contextlib.suppress(Exception):  # The scheduler may be gone.
+                client.cancel(futures)
+            raise
+
+
+def _as_finished(futures: list[Any]) -> Iterator[Any]:
+    from distributed import wait
+
+    patience = backend().wait_for_workers_timeout
+    patience = WAIT_SECONDS if patience == _JOBLIB_WAIT_SECONDS else patience
+    pending, empty_since = set(futures), None
+    while pending:
+        try:
+            finished, pending = wait(pending, timeout=1, return_when="FIRST_COMPLETED")
+        except TimeoutError:
+            if threads():
+                empty_since = None
+            elif empty_since is None:
+                empty_since = time.monotonic()
+                print("Waiting for the cluster's workers ...", file=sys.stderr, flush=True)
+            elif time.monotonic() - empty_since > patience:
+                raise FitError(
+                    f"The cluster has had no worker for {patience:g} seconds. Check its queue and "
+                    "its workers' logs, then run again to resume from the cache."
+                ) from None
+        else:
+            empty_since = None
+            yield from finished
+
+
+@contextlib.contextmanager
+def _explained() -> Iterator[None]:
+    from concurrent.futures import CancelledError
+
+    from distributed import KilledWorker
+    from distributed.client import ClosedClientError
+    from distributed.comm import CommClosedError
+
+    try:
+        yield
+    except KilledWorker as error:
+        raise FitError(
+            "A task killed every worker that ran it. Give the workers more memory or time, and see "
+            "their logs. Then run again to resume from the cache."
+        ) from error
+    except ImportError as error:
+        raise SetupError(
+            f"A worker cannot run the task ({error}). Install the same stanprog for the workers."
+        ) from error
+    except (CancelledError, ClosedClientError, CommClosedError) as error:
+        raise FitError(
+            "The Dask scheduler was lost, or cancelled the work. Start it again, then run again to "
+            "resume from the cache."
+        ) from error
