@@ -5,6 +5,7 @@ import dataclasses
 import inspect
 from typing import Any, Literal, get_args, get_origin
 
+from stanprog.cli.parser import Switch
 from stanprog.core.options import REQUIRED, Options, flag, unwrap
 
 # Where the help lists the options that each shared class declares.
@@ -14,8 +15,8 @@ SECTIONS = {
     "SamplingOptions": "sampling and running",
     "Options": "sampling and running",
 }
-# Lists of columns. Given twice, they add up.
-FORMULAS = {"covariates", "visit_covariates", "describe", "predictors", "fellow_predictors"}
+# How the names of lists of columns end. Given twice, they add up.
+FORMULAS = ("covariates", "describe", "predictors")
 
 
 def add_flags(parser: argparse.ArgumentParser, options: type[Options]) -> list[str]:
@@ -35,15 +36,6 @@ def add_flags(parser: argparse.ArgumentParser, options: type[Options]) -> list[s
     return required
 
 
-class _Once(argparse.Action):
-    """For a rule whose second use would otherwise cancel the first in silence."""
-
-    def __call__(self, parser: Any, namespace: Any, value: Any, option: Any = None) -> None:
-        if getattr(namespace, self.dest) is not None:
-            parser.error(f"{option} can be given only once. For two conditions, add a column")
-        setattr(namespace, self.dest, value)
-
-
 def _settings(field: dataclasses.Field[Any]) -> dict[str, Any]:
     kind, several = unwrap(field.type)
     text = field.metadata["help"]
@@ -53,16 +45,14 @@ def _settings(field: dataclasses.Field[Any]) -> dict[str, Any]:
         text += f" [default: {('no', 'yes')[default] if kind is bool else shown}]"
     settings: dict[str, Any] = {"help": text.replace("%", "%%")}
     if kind is bool:
-        return settings | {"action": argparse.BooleanOptionalAction}
+        return settings | {"action": Switch}
     if get_origin(kind) is Literal:
         settings["metavar"] = "|".join(get_args(kind))
     elif field.name.endswith("_file") or text.startswith("Column "):
         settings["metavar"] = "FILE" if field.name.endswith("_file") else "COLUMN"
     else:
         settings["metavar"] = {int: "N", float: "X", str: "TEXT"}[kind]
-    if field.name == "subgroup":
-        settings["action"] = _Once
-    if several or field.name in FORMULAS:
+    if several or field.name.endswith(FORMULAS):
         settings |= (
             {"action": "extend", "nargs": "+"} if kind in (int, float) else {"action": "append"}
         )

@@ -14,7 +14,7 @@ from typing import Any
 
 from stanprog import __version__
 from stanprog.cli.flags import add_flags
-from stanprog.cli.parser import Parser
+from stanprog.cli.parser import Parser, Switch
 from stanprog.cli.tools import TOOLS
 from stanprog.core.commands import COMMANDS, function_of, options_of
 from stanprog.core.errors import InputError, StanprogError, suggestion
@@ -91,7 +91,7 @@ def _declare_analysis(parser: argparse.ArgumentParser, name: str) -> None:
     )
     parser.add_argument(
         "--report",
-        action=argparse.BooleanOptionalAction,
+        action=Switch,
         default=command.report_by_default,
         help=f"Write report.html. [default: {'yes' if command.report_by_default else 'no'}]",
     )

@@ -75,7 +75,12 @@ def unpack(packed: bytes, name: object) -> Bundle:
 
 
 def require_version(found: Any, newest: int, name: object) -> None:
-    if not isinstance(found, int) or found > newest:
+    if type(found) is not int or found < 1:
+        raise InputError(
+            f"In {name}, format_version must be a whole number from 1 to {newest}, without quotes, "
+            f"not {found!r}. Correct it."
+        )
+    if found > newest:
         raise InputError(
             f"{name} has format version {found}, and this stanprog reads up to {newest}. "
             "Upgrade stanprog to open it."

@@ -18,17 +18,20 @@ class Table:
 
     Otherwise the column `size` counts the `unit`s behind each row, and small rows are withheld.
     Rows that agree in the columns `within` add up to a known total (with `()`, all rows do), so
-    further rows go until subtraction reveals nothing. `counts` are columns that count some of
-    the cohort's or the row's eyes or patients; a row loses them all if one is small.
+    further rows go until subtraction reveals nothing. `nested` says that those rows, or else all,
+    count ever fewer of the same eyes. `counts` are columns that count some of the cohort's or the
+    row's eyes or patients; a row loses them all if one is small.
     """
 
     size: str | None = None
     unit: Literal["eyes", "patients"] = "eyes"
     within: tuple[str, ...] | None = None
+    nested: bool = False
     counts: tuple[str, ...] = ()
     withheld: tuple[str, ...] = ()  # Columns that never go.
     about: str | None = None  # A column of input columns' names. Only those named by the study go.
     edit: str | None = None  # The path of a rule of its own, (table, result) -> table, run first.
+    repeats: tuple[str, ...] = ()  # It goes only if none of these tables lost a cell.
 
 
 @dataclass(frozen=True)
@@ -52,6 +55,9 @@ class Release:
     counts: tuple[str, ...] = ()  # Keys that count some of its eyes.
     # The tables that model.json repeats: it goes if none of them lost a cell. None withholds it.
     model: tuple[str, ...] | None = None
+    # Options whose terms get coefficients, by eye or by visit. None may rest on too few patients.
+    eye_terms: tuple[str, ...] = ("covariates",)
+    visit_terms: tuple[str, ...] = ("visit_covariates",)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +71,9 @@ class Command:
     report_by_default: bool = True
     alias_of: str | None = None  # The command whose results this one writes.
     gives_model: bool = False  # Whether a later analysis of a study may name it as its `model`.
+    # The input or option in which a study may name an earlier analysis. An option takes a fit of
+    # this same command.
+    model_argument: str = "model"
 
     # The methods text, from summary.json and from its settings as text.
     methods: Callable[[Facts, Facts], str] | None = None
@@ -78,6 +87,8 @@ class Command:
 
     # By format version, the options that a study file of that version or older implies.
     implied: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
+    # Options that older study files may hold, and that no longer have an effect.
+    retired: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -94,4 +105,6 @@ class Declaration:
     simulators: Mapping[str, Simulator] = field(default_factory=dict)
     public: tuple[str, ...] = ()  # Paths of `stanprog.NAME`, besides the commands' functions.
     hooks: Mapping[str, str] = field(default_factory=dict)  # What a lower layer calls by name.
+    # Like a command's `implied`, for every command that takes those options.
+    implied: Mapping[int, Mapping[str, Any]] = field(default_factory=dict)
     rank: int = 50  # Its place in the help.

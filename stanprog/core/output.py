@@ -3,6 +3,7 @@
 import io
 import json
 import os
+import tempfile
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -47,13 +48,13 @@ def _inert(column: pd.Series) -> pd.Series:
 
 def claim(folder: Path, command: str, names: Iterable[str] = SEALS) -> list[str]:
     """Refuse a folder where `names` would overwrite other work. Returns the earlier run's files."""
-    if folder.exists() and not folder.is_dir():
-        raise InputError(f"'{folder}' is a file. Give a folder for --out.")
+    _require_writable(folder)
     earlier: list[str] = []
     if (folder / LEDGER).exists():
         try:
             ledger = json.loads((folder / LEDGER).read_bytes())
-        except ValueError:
+            ledger = {"command": ledger["command"], "files": list(map(str, ledger["files"]))}
+        except (ValueError, KeyError, TypeError):
             raise InputError(f"'{folder / LEDGER}' is damaged. Choose another --out.") from None
         if ledger["command"] != command:
             raise InputError(
@@ -69,6 +70,30 @@ def claim(folder: Path, command: str, names: Iterable[str] = SEALS) -> list[str]
             "Move that away or choose another --out."
         )
     return earlier
+
+
+def _require_writable(folder: Path) -> None:
+    """Only a trial tells, since permissions say nothing of a read-only disk or of a quota."""
+    try:
+        nearest = next(
+            path for path in (folder, *folder.absolute().parents) if os.path.lexists(path)
+        )
+        if not nearest.is_dir():
+            raise InputError(f"'{nearest}' is a file. Give a folder for --out.")
+        tempfile.TemporaryFile(dir=nearest).close()
+        folder.exists()  # A name that is too long raises here.
+    except OSError as error:
+        raise InputError(
+            f"'{folder}' cannot be written ({error.strerror}). Choose another --out."
+        ) from None
+
+
+def supersede(folder: Path, command: str) -> None:
+    """Move an earlier result into `superseded`, where it stays until the next one is written."""
+    earlier = [name for name in claim(folder, command, []) if (folder / name).is_file()]
+    if any(not name.startswith("superseded/") for name in earlier):
+        moved = {f"superseded/{name}": (folder / name).read_bytes() for name in earlier}
+        write_folder(folder, command, moved)
 
 
 def write_folder(folder: Path, command: str, files: Mapping[str, bytes]) -> None:

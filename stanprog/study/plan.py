@@ -4,18 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 import re
+import sys
 import tomllib
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from stanprog.core.bundle import require_version
-from stanprog.core.commands import COMMANDS, options_of
+from stanprog.core.commands import COMMANDS, DECLARATIONS, options_of
 from stanprog.core.errors import InputError, listing, suggestion
 from stanprog.core.options import Options
 from stanprog.uses.simulate import check_simulation, simulate
+from stanprog.visits.layout import open_sheet
 from stanprog.visits.options import FileOptions
-from stanprog.visits.table import read_visits
+from stanprog.visits.table import Visits, visits_in
 
 FORMAT_VERSION = 2
 MAX_BYTES = 1_000_000
@@ -37,6 +39,13 @@ class Job:
     inputs: dict[str, Any]
     options: dict[str, Any]
 
+    @property
+    def needs(self) -> str | None:
+        """The earlier analysis whose model it uses."""
+        key = COMMANDS[self.command].model_argument
+        named = self.inputs.get(key) or (self.options.get(key) if key.endswith("_file") else None)
+        return named if isinstance(named, str) else None
+
     def checked(self) -> Options:
         return options_of(self.command).given(self.options)
 
@@ -44,10 +53,17 @@ class Job:
         source = self.inputs["data"]
         return simulate(**source) if isinstance(source, dict) else source
 
-    def reading(self, **changes: Any) -> FileOptions:
-        """The options that say how the job's file is read."""
-        names = {field.name for field in dataclasses.fields(FileOptions)}
-        return FileOptions.given({k: v for k, v in (self.options | changes).items() if k in names})
+    def visits(self, **changes: Any) -> Visits:
+        """The job's file, with no rule applied but its subgroup."""
+        if "data" not in self.inputs:
+            raise InputError(f"'{self.command}' reads no visits.")
+        settings = dataclasses.asdict(self.checked()) | changes
+        reading = {
+            field.name: settings.get(field.name) for field in dataclasses.fields(FileOptions)
+        }
+        measures = [settings[key] for key in ("outcome", "event") if settings.get(key)]
+        sheet = open_sheet(self.data(), FileOptions.given(reading), measures)
+        return visits_in(sheet)
 
     def paths(self) -> list[Path]:
         return [v for v in [*self.inputs.values(), *self.options.values()] if isinstance(v, Path)]
@@ -66,6 +82,8 @@ def read_study(path: Path, seed: int, files: Mapping[str, Path] | None = None) -
     """`seed` serves where the file sets none. `files` replace paths, as the file spells them."""
     document, version = _load(path)
     shared, entries = _keys(document.pop("settings", {})), document.pop("analysis", None)
+    if twice := set(shared) & set(_keys(document)):
+        raise InputError(f"'{path}' sets {listing(twice)} both above and in [settings]. Keep one.")
     shared |= _keys(document)
     if not entries or not isinstance(entries, list):
         raise InputError(f"'{path}' lists no analysis. Start each one with the line [[analysis]].")
@@ -81,7 +99,9 @@ def read_study(path: Path, seed: int, files: Mapping[str, Path] | None = None) -
             raise InputError(f"'{path}', analysis {number}{name}: {error}") from None
         if sum(len(analysis.jobs) for analysis in analyses) > MAX_JOBS:
             raise InputError(f"'{path}' asks for over {MAX_JOBS:,} runs, the limit. Split it.")
-    if unused := set(shared) - {key for a in analyses for key in _takes(a.entry["command"])}:
+    commands = {analysis.entry["command"] for analysis in analyses}
+    taken = {key for command in commands for key in (*_takes(command), *COMMANDS[command].retired)}
+    if unused := set(shared) - taken:
         raise InputError(f"No analysis of '{path}' takes the setting {listing(unused)}. Remove it.")
     return analyses
 
@@ -104,6 +124,8 @@ def _keys(table: Any) -> dict[str, Any]:
     if not isinstance(table, dict):
         raise InputError("Settings must be written as name = value.")
     named = {"lambda_" if k == "lambda" else k.replace("-", "_"): v for k, v in table.items()}
+    if len(named) < len(table):
+        raise InputError("A setting is given twice, once with - and once with _. Keep one.")
     if given := RUNNING & set(named):
         raise InputError(f"Give {listing(given)} on the command line, not in the study file.")
     return named
@@ -127,12 +149,17 @@ def _filled(shared: dict[str, Any], own: dict[str, Any], version: int) -> dict[s
             f"Set command to one of {', '.join(COMMANDS)}."
         )
     takes = _takes(command)
+    for key in sorted((own.keys() - takes) & set(COMMANDS[command].retired)):
+        print(f"stanprog: '{command}' no longer has '{key}', so it is ignored.", file=sys.stderr)
+        del own[key]
     for key in own.keys() - takes:
         raise InputError(f"'{command}' has no option '{key}'.{suggestion(key, sorted(takes))}")
-    older = sorted(COMMANDS[command].implied.items(), reverse=True)
+    declared = [item for one in DECLARATIONS for item in one.implied.items()]
+    declared += COMMANDS[command].implied.items()
+    older = [said for until, said in sorted(declared, key=lambda d: -d[0]) if version <= until]
     return (
         {"name": command, "command": command}
-        | {k: v for until, implied in older if version <= until for k, v in implied.items()}
+        | {k: v for implied in older for k, v in implied.items() if k in takes}
         | {k: v for k, v in shared.items() if k in takes}
         | own
     )
@@ -150,22 +177,25 @@ def _locate(
     entry: dict[str, Any], folder: Path, files: Mapping[str, Path], earlier: list[Analysis]
 ) -> None:
     """Turn the entry's files into paths that exist."""
-    inputs = COMMANDS[entry["command"]].inputs
-    for key in [*inputs, *(key for key in entry if key.endswith("_file"))]:
+    command = COMMANDS[entry["command"]]
+    for key in [*command.inputs, *(key for key in entry if key.endswith("_file"))]:
         value = entry.get(key)
         named = [analysis for analysis in earlier if analysis.name == value]
         if key == "data" and isinstance(value, dict):
             entry[key] = check_simulation({"seed": entry["seed"]} | value)
-        elif key == "model" and named:
-            if len(named[0].jobs) > 1 or not COMMANDS[named[0].entry["command"]].gives_model:
-                kinds = " or ".join(name for name, one in COMMANDS.items() if one.gives_model)
-                raise InputError(f"model must name one {kinds} fit, which '{value}' is not.")
+        elif key == command.model_argument and named:
+            kinds = [name for name, one in COMMANDS.items() if one.gives_model]
+            kinds = kinds if key in command.inputs else [entry["command"]]
+            if len(named[0].jobs) > 1 or named[0].entry["command"] not in kinds:
+                wanted = " or ".join(kinds)
+                raise InputError(f"{key} must name one {wanted} fit, which '{value}' is not.")
         elif not isinstance(value, str):
             raise InputError(f'It needs {key} = "a path, relative to the study file".')
         else:
             path = files.get(value, folder / value).absolute()
-            entry[key] = path = path / "model.json" if key == "model" and path.is_dir() else path
-            if not path.is_file():
+            saved = key == command.model_argument and path.is_dir()
+            entry[key] = path = path / "model.json" if saved else path
+            if not (path.is_file() or (key == "data" and path.is_dir())):
                 raise InputError(
                     f"There is no file '{path}'. Paths are relative to the study file."
                 )
@@ -186,12 +216,12 @@ def _jobs(entry: dict[str, Any]) -> list[Job]:
     for job in jobs:
         job.checked()
     if column is not None:
-        first = jobs[0].options.get("outcome")
-        visits = read_visits(
-            jobs[0].data(), jobs[0].reading(), [first] if first else [], keep_empty=True
-        )
-        levels = sorted(set(visits.groups(str(column))) - {""})
-        jobs = _multiplied(jobs, "subgroup", {level: f"{column}={level}" for level in levels})
+        visits = jobs[0].visits()
+        levels = sorted(set(visits.groups(str(column)).iloc[visits.kept]) - {""})
+        given = options.get("subgroup") or []
+        given = [given] if isinstance(given, str) else given
+        rules = {level: [*given, f"{column}={level}"] for level in levels}
+        jobs = _multiplied(jobs, "subgroup", rules)
     return jobs
 
 

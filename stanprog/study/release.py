@@ -1,5 +1,6 @@
 """`release`: a folder to attach to a paper, with the analysis and without the patients."""
 
+import dataclasses
 import os
 import platform
 import re
@@ -11,6 +12,7 @@ import tomli_w
 
 from stanprog import __version__
 from stanprog.core.bundle import json_bytes
+from stanprog.core.commands import COMMANDS
 from stanprog.core.errors import FitError, InputError, listing
 from stanprog.core.options import takes
 from stanprog.core.output import LEDGER, claim, write_folder
@@ -18,14 +20,22 @@ from stanprog.core.result import Result
 from stanprog.engine.context import running
 from stanprog.engine.toolchain import locate
 from stanprog.study import inputs, plan
+from stanprog.study.basis import differ_by_few
+from stanprog.study.guard import require_none
 from stanprog.study.methods import methods_text
 from stanprog.study.options import ReleaseOptions
 from stanprog.study.plan import Analysis, Job, read_study
 from stanprog.study.run import Done, Study, execute
-from stanprog.study.shareable import require_anonymous, shared_files
+from stanprog.study.shareable import Shared, everything, shared
 from stanprog.study.software import software_files, versions
+from stanprog.study.support import LEAST_PATIENTS
+from stanprog.visits.header import normal
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+PRIVACY = (
+    f"It holds no identifier or date.\nWhatever would rest on fewer than {LEAST_PATIENTS} "
+    "patients, directly or by subtraction, is withheld."
+)
 README = """\
 # Released analysis
 
@@ -36,7 +46,7 @@ This folder was written by stanprog {version}. {privacy}
 | `methods.md` | What was done, with references |
 | `results/` | Tables, figures and fitted models; `data_dictionary.md` explains them |
 | `study.toml` | Every analysis's settings and seed |
-| `release.json` | Checksums of the input files, and versions |
+| `release.json` | Checksums of the input files, versions, and what was withheld |
 | `stan/`, `software/`, `requirements.txt` | The Stan programs, the source, exact versions |
 | `stand-in/` | A study on simulated cohorts of the same shape, which are no one's data |
 
@@ -67,18 +77,25 @@ def release(
     if failed := [one for one in done if one.kept is None]:
         error = InputError if all(one.state != "failed" for one in failed) else FitError
         raise error(
-            f"Nothing was released, since '{failed[0].job.folder}' failed: {failed[0].message}"
+            f"Nothing was released, because of '{failed[0].job.folder}': {failed[0].message}"
         )
+    done = done if chosen.per_eye else _without_differences(done)
     files = _study_files(analyses, done)
-    if not chosen.per_eye:
-        require_anonymous(files, inputs.identifiers(analyses))
-    privacy = "It holds no identifier, date, or value or figure of a single eye."
+    for private in {one.kept.private for one in done} - {None}:
+        for path in (path for path in files if not path.startswith("results/")):
+            require_none(private.in_file(path, files[path]), path)
+    privacy = PRIVACY
     if chosen.per_eye:
         privacy = "IT HOLDS PATIENTS' IDENTIFIERS AND DATA: DO NOT PUBLISH IT."
     python = ".".join(platform.python_version_tuple()[:2])
     readme = README.format(version=__version__, privacy=privacy, python=python)
     write_folder(folder, "release", files | software_files() | {"README.md": readme.encode()})
-    return Study.of(done, folder)
+    return Study.of(list(map(_with_withheld, done)), folder)
+
+
+def _with_withheld(one: Done) -> Done:
+    said = f" Withheld: {', '.join(one.kept.withheld)}." if one.kept.withheld else ""
+    return one._replace(message=one.message + said)
 
 
 def _require_own_folder(folder: Path) -> None:
@@ -94,10 +111,54 @@ def _require_own_folder(folder: Path) -> None:
         )
 
 
-def _keep(
-    per_eye: bool, job: Job, result: Result, report: bool | None
-) -> tuple[Any, dict[str, bytes]]:
-    return result.summary, result.files(report) if per_eye else shared_files(job.command, result)
+def _keep(per_eye: bool, job: Job, result: Result, report: bool | None) -> Shared:
+    return everything(result, report) if per_eye else shared(job, result)
+
+
+def _without_differences(done: list[Done]) -> list[Done]:
+    """Two runs whose cohorts differ by a few patients would give theirs by subtraction.
+
+    Runs of one command and outcome are refused. Others share only their description of the
+    cohort, which then goes for the first of them alone.
+    """
+    alike: dict[tuple[str, ...], list[Done]] = {}
+    described: dict[str, list[Done]] = {}
+    for one in (one for one in done if one.kept.rows and len(one.kept.eyes)):
+        data, outcome = repr(one.job.inputs["data"]), one.kept.summary["settings"].get("outcome")
+        alike.setdefault((data, one.job.command, normal(outcome)), []).append(one)
+        if _descriptions(one):
+            described.setdefault(data, []).append(one)
+    for runs in alike.values():
+        if differ_by_few([one.kept.eyes for one in runs]):
+            raise InputError(
+                f"Nothing was released: by subtraction, {listing(one.job.folder for one in runs)} "
+                f"would give the results of fewer than {LEAST_PATIENTS} patients. Give those "
+                "analyses the same patients or more different ones, or release only some."
+            )
+    repeats = {
+        one.job.folder
+        for runs in described.values()
+        if differ_by_few([one.kept.eyes for one in runs])
+        for one in runs[1:]
+    }
+    return [_undescribed(one) if one.job.folder in repeats else one for one in done]
+
+
+def _descriptions(one: Done) -> list[str]:
+    rules = COMMANDS[one.job.command].release.tables
+    return [name for name in one.kept.rows if rules[name].about]
+
+
+def _undescribed(one: Done) -> Done:
+    kept, gone = one.kept, _descriptions(one)
+    names = [f"{name}.csv" for name in gone]
+    fewer = dataclasses.replace(
+        kept,
+        files={name: content for name, content in kept.files.items() if name not in names},
+        rows={name: count for name, count in kept.rows.items() if name not in gone},
+        withheld=[said for said in kept.withheld if said.split()[-1] not in names] + names,
+    )
+    return one._replace(kept=fewer)
 
 
 def _study_files(analyses: list[Analysis], done: list[Done]) -> dict[str, bytes]:
@@ -112,19 +173,23 @@ def _study_files(analyses: list[Analysis], done: list[Done]) -> dict[str, bytes]
         "packages": versions(),
         "seeds": {analysis.name: analysis.entry["seed"] for analysis in analyses},
         "inputs": {name: {"sha256": inputs.checksum(path)} for path, name in names.items()},
+        "tables": {one.job.folder: one.kept.rows for one in done},
+        "withheld": {one.job.folder: one.kept.withheld for one in done if one.kept.withheld},
     }
     return {
         **{
             f"results/{one.job.folder}/{n}": content
             for one in done
-            for n, content in one.kept[1].items()
+            for n, content in one.kept.files.items()
         },
         **{f"stand-in/{name}": content for name, content in cohorts.items()},
         "stand-in/study.toml": _toml(entries),
         "study.toml": _toml(
             [inputs.released_entry(analysis.entry, names) for analysis in analyses]
         ),
-        "methods.md": methods_text({one.job.folder: one.kept[0] for one in done}, cmdstan).encode(),
+        "methods.md": methods_text(
+            {one.job.folder: one.kept.summary for one in done}, cmdstan
+        ).encode(),
         "release.json": json_bytes(manifest),
     }
 

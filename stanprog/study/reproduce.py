@@ -11,22 +11,21 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.bundle import require_version
+from stanprog.core.commands import COMMANDS
+from stanprog.core.declaration import Table
 from stanprog.core.errors import InputError, listing
 from stanprog.core.options import takes
 from stanprog.core.output import csv_bytes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
+from stanprog.study.agreement import gap
+from stanprog.study.basis import Basis
 from stanprog.study.inputs import checksum
 from stanprog.study.options import ReproduceOptions
 from stanprog.study.plan import Job, read_study
 from stanprog.study.release import FORMAT_VERSION
 from stanprog.study.run import Done, Study, claim_folders, execute, indexed, save
-from stanprog.study.shareable import shared_tables
-
-# Another processor rounds differently, which can send a chain down another path. Numbers
-# then agree to a quarter of their SD or, where there is none, to 2% of their column's size.
-SDS, SHARE = 0.25, 0.02
-CHAIN_CHECKS = ["ess_bulk", "ess_tail", "r_hat"]
+from stanprog.study.suppression import shared_tables
 
 
 @takes(ReproduceOptions)
@@ -39,29 +38,41 @@ def reproduce(
     chosen, source, folder = ReproduceOptions.given(options), Path(release), Path(out)
     if folder.resolve().is_relative_to(source.resolve()):
         raise InputError("The results hold patients' data, so choose an --out outside the release.")
-    analyses = read_study(source / "study.toml", chosen.seed, _originals(source, chosen.data))
+    manifest = _manifest(source)
+    originals = _originals(manifest["inputs"], chosen.data)
+    analyses = read_study(source / "study.toml", chosen.seed, originals)
+    listed = manifest.get("tables", {})
+    if lost := set(listed) - {job.folder for analysis in analyses for job in analysis.jobs}:
+        raise InputError(f"The release's study.toml no longer runs {listing(lost)}. Restore it.")
     claim_folders(folder, analyses)
     with running(chosen):
-        done = execute(analyses, partial(_compare, source.absolute(), folder.absolute()))
-    return indexed(list(map(_judged, done)), folder)
+        done = execute(analyses, partial(_compare, source.absolute(), listed, folder.absolute()))
+    compared = any(one.kept and one.kept["gaps"] for one in done)
+    return indexed([_judged(one, compared) for one in done], folder)
 
 
-def _originals(source: Path, places: tuple[str, ...]) -> dict[str, Path]:
+def _manifest(source: Path) -> dict[str, Any]:
     try:
         manifest = json.loads((source / "release.json").read_bytes())
-        require_version(manifest["format_version"], FORMAT_VERSION, f"'{source}'")
-    except (OSError, json.JSONDecodeError, KeyError):
+        version = manifest["format_version"]
+        manifest["inputs"] = {name: facts["sha256"] for name, facts in manifest["inputs"].items()}
+    except (OSError, ValueError, KeyError, TypeError, AttributeError):
         raise InputError(
             f"'{source}' holds no sound release.json. Give a release's folder."
         ) from None
-    suffixes = {Path(name).suffix for name in manifest["inputs"]}
-    paths = [
-        p for place in map(Path, places) for p in ([place] if place.is_file() else place.rglob("*"))
-    ]
+    require_version(version, FORMAT_VERSION, f"'{source}'")
+    return manifest
+
+
+def _originals(wanted: dict[str, str], places: tuple[str, ...]) -> dict[str, Path]:
+    """An input without a suffix may be a folder of files."""
+    suffixes = {Path(name).suffix for name in wanted}
+    paths = [path for place in map(Path, places) for path in (place, *place.rglob("*"))]
     found = {
-        checksum(path): path for path in paths if path.suffix.lower() in suffixes and path.is_file()
+        checksum(path): path
+        for path in paths
+        if (path.suffix.lower() in suffixes if path.is_file() else "" in suffixes and path.is_dir())
     }
-    wanted = {name: facts["sha256"] for name, facts in manifest["inputs"].items()}
     if missing := [name for name, digest in wanted.items() if digest not in found]:
         raise InputError(
             f"No file in {listing(places)} has the checksum of {listing(missing)}. Give the "
@@ -71,45 +82,51 @@ def _originals(source: Path, places: tuple[str, ...]) -> dict[str, Path]:
 
 
 def _compare(
-    source: Path, folder: Path, job: Job, result: Result, report: bool | None
+    source: Path,
+    listed: dict[str, dict[str, int]],
+    folder: Path,
+    job: Job,
+    result: Result,
+    report: bool | None,
 ) -> dict[str, Any]:
-    """The tables that the release holds. A later stanprog may write more, and more columns."""
-    gaps, tables = {}, shared_tables(job.command, result)
-    for path in sorted((source / "results" / job.folder).glob("*.csv")):
-        if path.stem in tables:
-            ours = pd.read_csv(io.BytesIO(csv_bytes(tables[path.stem])))
-            gaps[path.stem] = _gap(pd.read_csv(path), ours)
+    """The tables that the release holds or lists, apart from those of single patients.
+
+    A table must match what would be released today or else, as in an older or a per-eye release,
+    the rows of the whole table.
+    """
+    place, rows = source / "results" / job.folder, listed.get(job.folder, {})
+    shared, gaps = shared_tables(job.command, result, Basis.of(job, result)), {}
+    for name in sorted({*rows, *(path.stem for path in place.glob("*.csv"))}):
+        if "patient" in result.tables.get(name, ()) or rows.get(name) == 0:
+            continue
+        released = _read(place / f"{name}.csv")
+        exact = bool(COMMANDS[job.command].release.tables.get(name, Table()).about)
+        ours = [tables[name] for tables in (shared, result.tables) if name in tables]
+        found = [gap(released, _read(io.BytesIO(csv_bytes(one))), exact=exact) for one in ours]
+        whole = len(released) == rows.get(name, len(released))
+        gaps[name] = min(found) if found and whole else np.inf
     return {"gaps": gaps, "report": save(folder, job, result, report)}
 
 
-def _gap(released: pd.DataFrame, ours: pd.DataFrame) -> float:
-    """The largest difference, as a share of what is allowed. Infinite if labels or gaps differ."""
-    columns = [name for name in released if name not in CHAIN_CHECKS]
-    if len(released) != len(ours) or not set(columns) <= set(ours):
-        return np.inf
-    worst = 0.0
-    for name in columns:
-        old, new = released[name], ours[name]
-        unequal = (old != new) & (old.notna() | new.notna())
-        if not unequal.any():
-            continue
-        if not (old.dtype.kind in "iuf" and new.dtype.kind in "iuf"):
-            return np.inf
-        allowed = SHARE * old[np.isfinite(old)].abs().max()
-        if "parameter" in released and "sd" in released:
-            allowed = SDS * released["sd"].fillna(SHARE * old.abs()) * (1 + (name != "estimate"))
-        worst = max(worst, ((old - new).abs() / allowed)[unequal].fillna(np.inf).max())
-    return float(worst)
+def _read(source: Path | io.BytesIO) -> pd.DataFrame:
+    try:
+        return pd.read_csv(source)
+    except (OSError, ValueError):
+        return pd.DataFrame()
 
 
-def _judged(one: Done) -> Done:
+def _judged(one: Done, any_compared: bool) -> Done:
     if one.kept is None:
         return one
     gaps, one = one.kept["gaps"], one._replace(kept=one.kept["report"])
-    if differing := [f"{name}.csv" for name, gap in gaps.items() if gap > 1]:
+    if differing := [f"{name}.csv" for name, size in gaps.items() if size > 1]:
         return one._replace(
             state="different", message=f"The release's {listing(differing)} did not come out."
         )
-    exact = max(gaps.values(), default=0) < 1e-6
-    agreement = "are identical" if exact else "agree within Monte Carlo error"
+    if not gaps:
+        # A command whose every table is of single eyes has nothing to release.
+        excused = any_compared and not COMMANDS[one.job.command].release.tables
+        message = "No table was compared, since the release holds none of this run."
+        return one._replace(state="not compared" if excused else "failed", message=message)
+    agreement = "are identical" if max(gaps.values()) < 1e-6 else "agree within Monte Carlo error"
     return one._replace(message=f"Its {len(gaps)} released tables {agreement}.")

@@ -13,9 +13,9 @@ import pandas as pd
 
 from stanprog.core.bundle import json_bytes
 from stanprog.core.commands import COMMANDS, function_of
-from stanprog.core.errors import InputError, StanprogError
+from stanprog.core.errors import InputError, StanprogError, listing
 from stanprog.core.options import takes
-from stanprog.core.output import claim, csv_bytes, write_folder
+from stanprog.core.output import claim, csv_bytes, supersede, write_folder
 from stanprog.core.result import Result, load
 from stanprog.engine.cache import NotCached
 from stanprog.engine.context import current, progress, running, within
@@ -36,7 +36,7 @@ class Done(NamedTuple):
     state: str
     message: str
     kept: Any = None
-    model: dict[str, Any] | None = None
+    fit: Result | None = None  # Its summary and model alone, for a later analysis.
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -58,7 +58,12 @@ class Study:
 
     def __getitem__(self, name: str) -> Result:
         """One run's result, opened from the study's folder."""
-        return load(Path(self.folder or "", name))
+        states = dict(zip(self.analyses["name"], self.analyses["state"], strict=True))
+        if name not in states:
+            raise InputError(f"The study has no run '{name}'. It has {listing(states, 20)}.")
+        if self.folder is None or states[name] in ("refused", "skipped"):
+            raise InputError(f"'{name}' has no result, since its state is '{states[name]}'.")
+        return load(self.folder / name)
 
     def __repr__(self) -> str:
         lines = [
@@ -99,7 +104,10 @@ def save(folder: Path, job: Job, result: Result, report: bool | None) -> bool:
 
 
 def indexed(done: list[Done], folder: Path) -> Study:
+    """Write the index, and set aside the earlier result of a run that now has none."""
     study = Study.of(done, folder)
+    for job in (one.job for one in done if one.kept is None):
+        supersede(folder / job.folder, COMMANDS[job.command].alias_of or job.command)
     summary = {"format_version": 1, "command": "run", "analyses": study.analyses.to_dict("records")}
     files = {"index.html": index_page(study.analyses, [bool(one.kept) for one in done])}
     files |= {"index.csv": csv_bytes(study.analyses), "summary.json": json_bytes(summary)}
@@ -111,7 +119,7 @@ def execute(analyses: list[Analysis], keep: Keep | None) -> list[Done]:
     """In the file's order. A batch spreads its runs; a single run spreads its own work."""
     done: list[Done] = []
     for analysis in analyses:
-        source = analysis.jobs[0].inputs.get("model")
+        source = analysis.jobs[0].needs
         fit = next((one for one in done if one.job.folder == source), None)
         task = partial(_attempt, keep, analysis.entry.get("report"), fit)
         if len(analysis.jobs) > 1:
@@ -124,14 +132,15 @@ def execute(analyses: list[Analysis], keep: Keep | None) -> list[Done]:
 
 def _attempt(keep: Keep | None, report: bool | None, fit: Done | None, job: Job) -> Done:
     """`fit` is the earlier run whose model this one uses."""
-    if fit is not None and fit.model is None:
+    if fit is not None and fit.fit is None:
         state = fit.state if fit.state == "will run" else "skipped"
         return Done(job, state, f"It needs the model of '{fit.job.folder}'.")
     try:
-        inputs = [
-            job.data() if k == "data" else fit.model if fit else v for k, v in job.inputs.items()
-        ]
-        result = function_of(job.command)(*inputs, **job.options, cache=bool(current().cache))
+        arguments = job.inputs | job.options | {"cache": bool(current().cache)}
+        arguments |= {"data": job.data()} if "data" in job.inputs else {}
+        arguments |= {COMMANDS[job.command].model_argument: fit.fit} if fit else {}
+        inputs = [arguments.pop(name) for name in job.inputs]
+        result = function_of(job.command)(*inputs, **arguments)
         kept = keep(job, result, report) if keep else None
     except NotCached:
         return Done(job, "will run", "")
@@ -141,4 +150,4 @@ def _attempt(keep: Keep | None, report: bool | None, fit: Done | None, job: Job)
         return Done(job, state, str(error) if known else f"{type(error).__name__}: {error}")
     state = "cached" if keep is None else "done" if result.converged else "not converged"
     message = " ".join([*result.summary["problems"], result.summary["headline"]])
-    return Done(job, state, message, kept, result.model)
+    return Done(job, state, message, kept, Result(result.summary, {}, result.model))

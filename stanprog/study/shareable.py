@@ -1,91 +1,129 @@
-"""What of a result may be published. Whatever is not listed here stays private."""
+"""What of one run may be published. Whatever its command does not declare stays private."""
 
+import dataclasses
 import re
-from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stanprog.core.bundle import json_bytes
 from stanprog.core.commands import COMMANDS
-from stanprog.core.declaration import Table
-from stanprog.core.errors import InputError
+from stanprog.core.declaration import Release
+from stanprog.core.options import unwrap
 from stanprog.core.output import csv_bytes
 from stanprog.core.result import Result
+from stanprog.study.basis import Basis, require_enough
+from stanprog.study.guard import Private, labels_in, require_none
+from stanprog.study.plan import Job
+from stanprog.study.support import LEAST_PATIENTS
+from stanprog.study.suppression import incomplete, is_small, shared_tables
 
-# An extreme is one eye's own value.
-EXTREMES = ["min", "max", "minimum", "maximum", "lowest", "highest"]
-# A mean of so few is all but an eye's own value too. These tables' rows say how many they cover.
-LEAST_GROUP = 5
-_WORD = re.compile(r"[^\W_]+(?:[-_./][^\W_]+)*")
-
-
-def shared_tables(command: str, result: Result) -> dict[str, pd.DataFrame]:
-    rules = COMMANDS[command].release.tables
-    return {
-        name: table[~_too_few(rules[name], table)].drop(columns=EXTREMES, errors="ignore")
-        for name, table in result.tables.items()
-        if name in rules
-    }
+_ALWAYS = ("format_version", "stanprog", "command", "converged", "patients", "eyes", "visits")
+HEADLINE = "The results are in the tables beside this file."
+PROBLEM = "The fit failed its convergence checks."
 
 
-def _too_few(rule: Table, table: pd.DataFrame) -> pd.Series:
-    if rule.size:
-        return table[rule.size].between(1, LEAST_GROUP - 1)
-    # Rows by visit that do not say how many eyes they rest on.
-    return table["visit"].notna() if "against" in table and "visit" in table else table.index < 0
+@dataclasses.dataclass(frozen=True)
+class Shared:
+    """A run's files, and what the study as a whole must know of it. `rows` is by table."""
+
+    files: dict[str, bytes]
+    summary: dict[str, Any]
+    rows: dict[str, int]
+    withheld: list[str] = dataclasses.field(default_factory=list)
+    eyes: pd.DataFrame | None = None
+    private: Private | None = None
 
 
-def _shared_figures(command: str, result: Result) -> set[str]:
-    shared = shared_tables(command, result)
-    cut = {name for name, table in shared.items() if len(table) < len(result.tables[name])}
-    figures = COMMANDS[command].release.figures
-    return {f"figures/{name}.svg" for name, drawn in figures.items() if not cut & set(drawn)}
+def everything(result: Result, report: bool | None) -> Shared:
+    rows = {name: len(table) for name, table in result.tables.items()}
+    return Shared(result.files(report), result.summary, rows)
 
 
-def shared_files(command: str, result: Result) -> dict[str, bytes]:
-    files = {
-        f"{name}.csv": csv_bytes(table) for name, table in shared_tables(command, result).items()
-    }
-    if wanted := _shared_figures(command, result):
-        files |= {name: svg for name, svg in result.report_files().items() if name in wanted}
-    if result.model is not None:
-        files["model.json"] = json_bytes(result.model)
-    summary = {key: value for key, value in result.summary.items() if key != "from_cache"}
-    return files | {
-        "summary.json": json_bytes(summary | {"settings": anonymous(command, summary["settings"])})
-    }
-
-
-def anonymous(command: str, settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Without patients' names or files' names."""
-    personal = COMMANDS[command].personal
-    return {k: v for k, v in settings.items() if k not in personal and not k.endswith("_file")}
-
-
-def require_anonymous(files: Mapping[str, bytes], identifiers: Iterable[str]) -> None:
-    """A last guard, for an identifier or a date that became a category or a name.
-
-    Short numbers and plain words cannot be told from results and prose, so it passes over them.
-    """
-    telling = {
-        name.casefold()
-        for name in identifiers
-        if _WORD.fullmatch(name)
-        and re.search(r"\d", name)
-        and len(name) >= (7 if name.isdigit() else 4)
-    }
+def shared(job: Job, result: Result) -> Shared:
+    release, basis = COMMANDS[job.command].release, Basis.of(job, result)
+    require_enough(job, basis)
+    private = Private.of(basis.identifiers, basis.labels())
+    tables = shared_tables(job.command, result, basis)
+    cut = incomplete(tables, result)
+    files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
+    withheld = [
+        f"{'part of ' * (name in tables)}{name}.csv" for name in release.tables if name in cut
+    ]
+    model = None if release.model is None or cut & set(release.model) else result.model
+    if model is not None:
+        files["model.json"] = json_bytes(model)
+    elif result.model is not None:
+        withheld.append("model.json")
+    summary = _summary(job, result, basis, private)
+    files |= _figures(release, result, cut) | {"summary.json": json_bytes(summary)}
+    require_none(private.in_labels(labels_in(tables, model)), "results")
+    require_none(private.in_prose(_own_words(job, basis)), "study.toml")
     for path, content in files.items():
-        text = content.decode(errors="ignore")
-        if path.endswith(".svg"):
-            text = " ".join(re.findall(r">([^<]+)</text>", text))
-        text = f"{path.replace('/', ' ')} {text}".casefold()
-        found = telling & set(_WORD.findall(text))
-        found |= set(
-            re.findall(r"(?<![\d.])(?:\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})(?!\d)", text)
-        )
-        if found:
-            raise InputError(
-                f"The release's {path} would hold the identifier or date '{min(found)}'. Remove "
-                "that column from the covariates, predictors, subgroups and names of the study."
-            )
+        require_none(private.in_file(path, content), path)
+    rows = {name: len(table) for name, table in tables.items()}
+    return Shared(files, summary, rows, withheld, basis.eyes, private)
+
+
+def _figures(release: Release, result: Result, cut: set[str]) -> dict[str, bytes]:
+    from stanprog.report.pooled import pooled_histogram
+
+    wanted = {f"figures/{n}.svg" for n, drawn in release.figures.items() if not cut & set(drawn)}
+    drawn = result.report_files() if wanted else {}
+    figures = {name: svg for name, svg in drawn.items() if name in wanted}
+    for name, histogram in release.histograms.items():
+        table = result.tables.get(histogram.table, pd.DataFrame())
+        if histogram.column in table and len(known := table[np.isfinite(table[histogram.column])]):
+            values, patient = known[histogram.column].to_numpy(), pd.factorize(known["patient"])[0]
+            if svg := pooled_histogram(values, patient, LEAST_PATIENTS, histogram.label):
+                figures[f"figures/{name}.svg"] = svg
+    return figures
+
+
+def _summary(job: Job, result: Result, basis: Basis, private: Private) -> dict[str, Any]:
+    """Sentences may hold any count, row or value, so only notes that have none are kept."""
+    command, whole = COMMANDS[job.command], result.summary
+    summary = {key: whole[key] for key in (*_ALWAYS, *command.release.summary) if key in whole}
+    for key in (key for key in command.release.counts if whole.get(key) is not None):
+        unit = "patients" if "patients" in key else "eyes"
+        small = is_small(whole[key], basis.total(unit), basis.least(unit)).item()
+        summary[key] = None if small else whole[key]
+    if "rows_excluded" in whole:
+        left_out = result.tables["excluded"]["patient"].nunique()
+        summary["rows_excluded"] = None if 0 < left_out < LEAST_PATIENTS else whole["rows_excluded"]
+    notes = [
+        note
+        for note in whole["notes"]
+        if not re.search(r"\d|\B'|\b[Oo]ne (eye|patient)", note) and not private.in_prose(note)
+    ]
+    settings = {
+        key: value
+        for key, value in whole["settings"].items()
+        if key not in command.personal and not key.endswith("_file")
+    }
+    problems = [PROBLEM] * (not whole["converged"])
+    return summary | {
+        "headline": HEADLINE,
+        "problems": problems,
+        "notes": notes,
+        "notes_withheld": len(whole["notes"]) - len(notes),
+        "settings": settings,
+    }
+
+
+def _own_words(job: Job, basis: Basis) -> str:
+    """What the user wrote freely in the study file, apart from the names of columns."""
+    options = job.checked()
+    free = {
+        field.name
+        for field in dataclasses.fields(options)
+        if unwrap(field.type)[0] is str
+        and field.name not in COMMANDS[job.command].personal
+        and not field.name.endswith("_file")
+    }
+    name = "" if job.folder == job.command else job.folder
+    text = " ".join([name, *(str(getattr(options, key)) for key in free & set(job.options))])
+    for column in sorted(basis.named, key=len, reverse=True):
+        text = re.sub(rf"(?i)(?<![\w-]){re.escape(column)}(?![\w-])", " ", text)
+    return text

@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
+from stanprog.study.basis import is_thin
+from stanprog.study.support import LEAST_PATIENTS
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
 from stanprog.visits.table import Visits
 
 MOST_PATIENTS = 1000
-# A category of fewer patients than this is not reproduced.
-RARE = 5
 FELLOW_CORRELATION = 0.5
 
 
@@ -22,7 +22,13 @@ def stand_in(visits: Visits, columns: list[str], seed: int) -> pd.DataFrame:
     rng = np.random.default_rng(seed)
     table = _schedule(rng, visits)
     values = {name: visits.values(name) for name in columns}
-    measured = {n: v for n, v in values.items() if v.dtype != object and v.nunique() > 2}
+    # Moments that a few patients determine are theirs, so such a column counts as categories.
+    measured = {
+        name: column
+        for name, column in values.items()
+        if column.dtype != object and column.nunique() > 2
+        if not is_thin(column, visits.table["patient"])
+    }
     drawn = _measurements(rng, visits, table, measured)
     drawn |= {n: _labels(rng, visits, table, v) for n, v in values.items() if n not in measured}
     names = np.char.mod("STANDIN%04d", table["patient_index"].to_numpy() + 1)
@@ -99,7 +105,8 @@ def _labels(
 ) -> np.ndarray:
     """Drawn per patient, eye or visit, as the real column varies. An event starts and stays."""
     real = visits.table.assign(value=values).dropna(subset="value")
-    common = real.groupby("value")["patient_index"].nunique().loc[lambda count: count >= RARE].index
+    patients = real.groupby("value")["patient_index"].nunique()
+    common = patients.index[patients >= LEAST_PATIENTS]
     real = real[real["value"].isin(common)]
     if real.empty:
         return np.full(len(table), np.nan)

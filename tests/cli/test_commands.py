@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 
@@ -156,3 +157,33 @@ def test_doctor_names_the_remedy(cli, tmp_path, monkeypatch):
     assert status == 1 and "Set STANPROG_TOOLCHAIN" in out
     monkeypatch.setenv("CMDSTAN", str(tmp_path))
     assert "holds no CmdStan" in cli("doctor")[1]
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "rates eyes.csv --outcome a --outcome b",
+        "rates eyes.csv --outcome a --out one --out two",
+        "rates eyes.csv --outcome a --cache --no-cache",
+        "simulate rnfl --eyes 10 --eyes 20",
+        "run study.toml --seed 1 --seed 2",
+    ],
+)
+def test_a_repeated_flag_never_cancels_the_first(cli, words):
+    status, _, err = cli(*words.split())
+    assert status == 2 and "only once" in err
+
+
+@pytest.mark.parametrize("out", ["read-only", "file/results", "x" * 300])
+def test_an_out_that_cannot_be_written_is_refused_before_the_data_are_read(
+    cli, tmp_path, monkeypatch, out
+):
+    def refuse(**_):
+        raise PermissionError(13, "Permission denied")
+
+    (tmp_path / "file").touch()
+    (tmp_path / "read-only").mkdir(mode=0o500)
+    if out == "read-only" and os.access(tmp_path / out, os.W_OK):  # Permissions do not bind root.
+        monkeypatch.setattr("tempfile.TemporaryFile", refuse)
+    status, _, err = cli("rates", "absent.csv", "--outcome", "a", "--out", tmp_path / out)
+    assert status == 2 and "--out" in err and "absent" not in err

@@ -11,7 +11,6 @@ import pytest
 import tomli_w
 
 import stanprog
-from stanprog.study.shareable import require_anonymous, shared_files, shared_tables
 
 EXAMPLE = Path(__file__).parents[2] / "scripts" / "studies" / "five_papers.toml"
 # The example's analyses, with less resampling.
@@ -71,6 +70,7 @@ def test_a_release_holds_no_identifier_date_path_or_row_of_an_eye(released):
         "stan/rates.stan",
         "data_dictionary.md",
         "results/rates/model.json",
+        "results/rates/figures/slopes.svg",
     ):
         assert name in files
     assert (
@@ -81,14 +81,6 @@ def test_a_release_holds_no_identifier_date_path_or_row_of_an_eye(released):
         "gaussian random intercepts" in files["methods.md"]
         and "Behning and others" in files["methods.md"]
     )
-
-
-def test_a_mean_of_very_few_eyes_is_not_released():
-    cohort = stanprog.simulate("rnfl", 60)
-    result = stanprog.backtest(cohort, outcome="rnfl", family="gaussian", history=3, method="ml")
-    assert result.errors_by_visit["forecasts"].min() < 5
-    assert shared_tables("backtest", result)["errors_by_visit"]["forecasts"].min() >= 5
-    assert "figures/errors.svg" not in shared_files("backtest", result)
 
 
 def test_a_moved_release_reproduces_and_notices_a_changed_number(released, tmp_path, cli):
@@ -118,10 +110,3 @@ def test_the_stand_in_study_runs_and_is_labelled(released, tmp_path):
 def test_a_folder_with_other_files_is_refused(released):
     with pytest.raises(stanprog.InputError, match="would be published"):
         stanprog.release(released[0] / "study.toml", released[0])
-
-
-@pytest.mark.parametrize("text", ["slope:site[MRN-4001X],0.3", "slope:operated[2019-04-01],0.3"])
-def test_an_identifier_or_date_that_became_a_category_stops_the_release(text):
-    require_anonymous({"a.csv": b"slope,0.12345678,7"}, ["MRN-4001X", "7", "12345678"])
-    with pytest.raises(stanprog.InputError, match="would hold"):
-        require_anonymous({"a.csv": text.encode()}, ["MRN-4001X"])

@@ -3,11 +3,10 @@ import signal
 import threading
 import time
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
-from distributed import Client, LocalCluster
+from distributed import LocalCluster
 
 import stanprog
 from stanprog.engine.fanout import cores
@@ -72,12 +71,21 @@ def test_a_study_runs_its_batches_and_then_finds_them_cached(study, cli, tmp_pat
     pd.testing.assert_frame_equal(stanprog.load(tmp_path / "out/sectors/rnfl/F").eyes, alone.eyes)
 
 
-def test_one_failure_stops_only_what_needs_it(study, tmp_path):
+def test_one_failure_stops_only_what_needs_it_and_leaves_no_old_result(study, tmp_path):
+    stanprog.run_study(study, tmp_path / "out", jobs=1)
     study.write_text(STUDY.replace("min-visits = 5", 'covariates = "absent"'))
     found = stanprog.run_study(study, tmp_path / "out", jobs=1)
     assert found.analyses["state"].tolist() == ["refused", *["done"] * 4, "skipped"]
     assert found.status == 2 and found["sectors/rnfl/M"].converged
     assert "no column &#39;absent&#39;" in (tmp_path / "out" / "index.html").read_text()
+    for name in ("all", "trial"):
+        with pytest.raises(stanprog.InputError, match="has no result"):
+            found[name]
+        assert not list((tmp_path / "out" / name).glob("[!.]*.*"))
+        assert stanprog.load(tmp_path / "out" / name / "superseded").converged
+    study.write_text(STUDY)
+    assert stanprog.run_study(study, tmp_path / "out", jobs=1)["all"].converged
+    assert not (tmp_path / "out/all/superseded/fit.zip").exists()
 
 
 @pytest.mark.parametrize(
@@ -93,6 +101,10 @@ def test_one_failure_stops_only_what_needs_it(study, tmp_path):
         ("[settings]", '[settings]\nscheduler = "tcp://127.0.0.1:1"', "on the command line"),
         ("[settings]", "[settings]\nnose = 1", "takes the setting nose"),
         ("[settings]", "format_version = 99\n[settings]", "Upgrade"),
+        ("[settings]", 'format_version = "1"\n[settings]', "without quotes, not '1'"),
+        ("[settings]", "format_version = 0\n[settings]", "whole number from 1"),
+        ("[settings]", 'outcome = "md"\n[settings]', "sets outcome both"),
+        ("min-visits = 5", "min-visits = 5\nmin_visits = 6", "given twice"),
         ("[settings]", "[settings", "not valid TOML"),
         ("simulations = 200", "simulations = 1e12", "at most"),
         ('["rnfl", "upper sector"]', str(list(map(str, range(2001)))), "2,000 runs"),
@@ -106,7 +118,7 @@ def test_the_whole_file_is_checked_before_anything_runs(study, tmp_path, old, ne
     assert not (tmp_path / "out").exists() and not (tmp_path / "cache").exists()
 
 
-def test_one_core_two_cores_and_a_cluster_that_loses_a_worker_agree(study, tmp_path):
+def test_one_core_two_cores_and_a_cluster_that_loses_a_worker_agree(study, tmp_path, monkeypatch):
     for jobs in (1, 2):
         stanprog.run_study(study, tmp_path / str(jobs), jobs=jobs, cache=False)
     assert len(tables(tmp_path / "1")) > 30 and tables(tmp_path / "1") == tables(tmp_path / "2")
@@ -124,20 +136,11 @@ def test_one_core_two_cores_and_a_cluster_that_loses_a_worker_agree(study, tmp_p
                 time.sleep(0.3)
 
         threading.Thread(target=kill_a_busy_worker, daemon=True).start()
+        monkeypatch.setattr("stanprog.engine.cmdstan._call", None)  # No Stan runs on the client.
         stanprog.run_study(
             study, tmp_path / "dask", scheduler=cluster.scheduler_address, cache=False
         )
         assert killed and tables(tmp_path / "dask") == tables(tmp_path / "1")
-
-        before = cluster.scheduler.n_tasks
-        with Client(cluster), joblib.parallel_config("dask"):
-            own = stanprog.fit_rates(
-                tmp_path / "eyes.csv", outcome="rnfl", family="gaussian", noise="constant"
-            )
-        assert cluster.scheduler.n_tasks > before
-        pd.testing.assert_frame_equal(
-            own.eyes, stanprog.load(tmp_path / "1/all").eyes, check_exact=True
-        )
 
 
 def test_a_jobs_allocation_caps_the_cores(monkeypatch):

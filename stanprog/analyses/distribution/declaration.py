@@ -74,6 +74,7 @@ DECLARATION = Declaration(
             help="The true distribution of rates, freed of measurement noise.",
             function="analyses.distribution.fit:fit_distribution",
             options="analyses.distribution.options:DistributionOptions",
+            retired=("method", "prior"),
             methods=_distribution,
             references=REFERENCES,
             release=RELEASE,

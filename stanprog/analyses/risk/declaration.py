@@ -43,6 +43,7 @@ DECLARATION = Declaration(
             help="Risk trees for new atrophy or vision loss.",
             function="analyses.risk.fit:fit_risk",
             options="analyses.risk.options:RiskOptions",
+            model_argument="tree_file",
             methods=_methods,
             references=REFERENCES,
             release=RELEASE,

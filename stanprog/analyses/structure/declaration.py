@@ -24,11 +24,10 @@ RELEASE = Release(
     tables={
         "baseline": Table(about="measure"),
         "evaluation": Table(size="patients", unit="patients"),
-        "lengths": Table(size="eyes"),
+        "lengths": Table(size="eyes", nested=True),
         "flags": Table(size="patients", unit="patients"),
         "calibration": Table(),
     },
-    figures={"widths": ("lengths",)},
     summary=(
         *("structure", "outcome", "prior", "kendall_tau", "kendall_z", "kendall_p"),
         *("kendall_p_by_patient", "scale", "scale_intercept", "scale_lower", "scale_upper"),

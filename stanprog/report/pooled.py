@@ -1,0 +1,41 @@
+"""A histogram for a release. Unlike the report's, it shows nothing of a single eye."""
+
+import itertools
+
+import numpy as np
+from matplotlib.ticker import MaxNLocator
+
+from stanprog.core.arrays import Floats, Ints
+from stanprog.report.page import Page
+
+
+def pooled_bins(values: Floats, patient: Ints, least: int) -> tuple[Floats, Ints]:
+    """Round edges between bins of `least` patients or more, and the eyes in each bin.
+
+    The outer bins are open. Counts are rounded to a multiple of `least`, so that they cannot be
+    subtracted from those of a table.
+    """
+    middle, spread = values.mean(), values.std()
+    edges: list[float] = []
+    for edge in MaxNLocator(12).tick_values(middle - 2.5 * spread, middle + 2.5 * spread):
+        inside = (values >= (edges[-1] if edges else -np.inf)) & (values < edge)
+        if min(len(set(patient[inside])), len(set(patient[values >= edge]))) >= least:
+            edges.append(round(edge, 12))
+    counts = np.bincount(np.searchsorted(edges, values, "right"), minlength=len(edges) + 1)
+    return np.array(edges), least * np.round(counts / least).astype(int)
+
+
+def pooled_histogram(values: Floats, patient: Ints, least: int, label: str) -> bytes | None:
+    """An SVG, or None when there is only one bin."""
+    edges, counts = pooled_bins(values, patient, least)
+    if not len(edges):
+        return None
+    ends = [f"{edge + 0:g}" for edge in edges]
+    between = [f"{low} to\n{high}" for low, high in itertools.pairwise(ends)]
+    page = Page("", {})
+    with page.figure("pooled", "", height=3.4) as (axes,):
+        axes.figure.subplots_adjust(bottom=0.2)
+        axes.bar(range(len(counts)), counts, width=0.9)
+        axes.set_xticks(range(len(counts)), [f"under\n{ends[0]}", *between, f"from\n{ends[-1]}"])
+        axes.set(xlabel=label, ylabel=f"Eyes, to the nearest {least}")
+    return page.figures["figures/pooled.svg"]
