@@ -10,6 +10,8 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 Facts: TypeAlias = Mapping[str, Any]
+# Nothing in a release rests on fewer.
+LEAST_PATIENTS = 5
 
 
 @dataclass(frozen=True, kw_only=True)

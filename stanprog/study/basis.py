@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.commands import COMMANDS
+from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.core.errors import InputError
 from stanprog.core.options import flag
 from stanprog.core.result import Result
 from stanprog.study.plan import Job
-from stanprog.study.support import LEAST_PATIENTS, rests_on_few, with_constant
+from stanprog.study.support import rests_on_few, with_constant
 from stanprog.visits import covariates
 from stanprog.visits.declaration import COLUMNS
 from stanprog.visits.header import normal

@@ -7,8 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.core.errors import InputError
-from stanprog.study.support import LEAST_PATIENTS
 
 _WORD = re.compile(r"[^\W_]+(?:[-_./'][^\W_]+)*")
 _DATE = re.compile(r"(?<![\d.])(?:\d{4}-\d\d-\d\d|\d\d?[/.]\d\d?[/.]\d{4})(?!\d)")

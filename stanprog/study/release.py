@@ -13,6 +13,7 @@ import tomli_w
 from stanprog import __version__
 from stanprog.core.bundle import json_bytes
 from stanprog.core.commands import COMMANDS
+from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.core.errors import FitError, InputError, listing
 from stanprog.core.options import takes
 from stanprog.core.output import LEDGER, claim, write_folder
@@ -28,7 +29,6 @@ from stanprog.study.plan import Analysis, Job, read_study
 from stanprog.study.run import Done, Study, execute
 from stanprog.study.shareable import Shared, everything, shared
 from stanprog.study.software import software_files, versions
-from stanprog.study.support import LEAST_PATIENTS
 from stanprog.visits.header import normal
 
 FORMAT_VERSION = 2

@@ -9,14 +9,13 @@ import pandas as pd
 
 from stanprog.core.bundle import json_bytes
 from stanprog.core.commands import COMMANDS
-from stanprog.core.declaration import Release
+from stanprog.core.declaration import LEAST_PATIENTS, Release
 from stanprog.core.options import unwrap
 from stanprog.core.output import csv_bytes
 from stanprog.core.result import Result
 from stanprog.study.basis import Basis, require_enough
 from stanprog.study.guard import Private, labels_in, require_none
 from stanprog.study.plan import Job
-from stanprog.study.support import LEAST_PATIENTS
 from stanprog.study.suppression import incomplete, is_small, shared_tables
 
 _ALWAYS = ("format_version", "stanprog", "command", "converged", "patients", "eyes", "visits")

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
+from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.study.basis import is_thin
-from stanprog.study.support import LEAST_PATIENTS
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
 from stanprog.visits.table import Visits

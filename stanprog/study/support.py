@@ -9,8 +9,8 @@ import numpy as np
 from scipy.linalg import orth
 
 from stanprog.core.arrays import Floats, Ints
+from stanprog.core.declaration import LEAST_PATIENTS
 
-LEAST_PATIENTS = 5
 # The share of a combination's sum of squares from which it counts as those patients' own.
 OWN_SHARE = 0.99
 

@@ -48,7 +48,7 @@ def suppressed(table: pd.DataFrame, rule: Table, basis: Basis) -> pd.DataFrame:
     keep = ~is_small(size, total if rule.within is None else 0, least)
     table = _with_safe_quantiles(table, size / least)
     table = _with_safe_counts(table, [c for c in rule.counts if c in table], size, least)
-    labels = [table[name] for name in rule.within or ()] or [np.zeros(len(table))]
+    labels = [table[name] for name in rule.within or () if name in table] or [np.zeros(len(table))]
     for _, part in size.groupby(labels, dropna=False):
         if rule.nested:
             keep[_small_steps(part[keep[part.index]], least)] = False
