@@ -15,14 +15,16 @@ from stanprog.analyses.growth import boxcox, lines
 from stanprog.analyses.growth import program as growth
 from stanprog.analyses.growth.estimate import bayesian
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.population import LEVELS, Population
+from stanprog.analyses.growth.population import Population
 from stanprog.analyses.growth.simulate import simulate_atrophy
 from stanprog.analyses.growth.trial import draw_lines
 from stanprog.mixed import program as rates
+from stanprog.mixed.comparison import log_likelihoods
+from stanprog.mixed.design import Matrices
 from stanprog.mixed.estimate import _bayesian
 from stanprog.mixed.kernel import posterior
 from stanprog.mixed.options import ModelOptions
-from stanprog.mixed.simulate import draw_effects, simulate_rnfl
+from stanprog.mixed.simulate import draw_effects, draw_noise, simulate_rnfl
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
 
@@ -46,17 +48,12 @@ class Round(NamedTuple):
 
 
 class UnscaledRates(rates.Program):
-    """Time and covariates are standard already, so only the outcome is left alone."""
-
-    unit = 1.0
+    """Every column reaches Stan as it is."""
 
     @property
-    def standard(self):
-        return self.cohort
-
-    def report(self, stan):
-        named = super().report(stan)
-        return named | {"intercept": named["intercept"] - self.cohort.outcome.mean()}
+    def scaling(self):
+        centres, units = super().scaling
+        return Matrices._make(0 * c for c in centres), Matrices._make(u**0 for u in units)
 
 
 class UnscaledGrowth(growth.Program):
@@ -90,30 +87,31 @@ def beside(truth, draws):
 
 
 def rates_truth(rng, variant, priors):
-    eye_terms = [prefix + name for name in variant.eye_columns for prefix in ("", "slope:")]
-    coefficients = ["intercept", "slope", *eye_terms, *variant.visit_columns]
+    coefficients = [*(term.name for term in variant.design.eye_terms), *variant.design.fixed_names]
     truth = {name: rng.normal(0, priors["coefficient_sd"]) for name in coefficients}
     scales = ["noise_scale"]
-    for level in LEVELS[: 1 + variant.nested]:
+    for level in variant.levels:
         scales += [f"{level}_intercept_scale", f"{level}_slope_scale"]
         truth[f"{level}_correlation"] = 2 * rng.beta(*[priors["correlation"]] * 2) - 1
     truth |= {name: priors["scale"] * abs(rng.standard_t(3)) for name in scales}
     df = stats.gamma(priors["df_shape"], scale=1 / priors["df_rate"])
+    if variant.same_day:
+        truth["same_day_share"] = rng.uniform(-rates.MAX_SHARE, rates.MAX_SHARE)
     if variant.varying:
         truth["noise_df"] = between(rng, df, 1, rates.MAX_DF)
     if variant.family == "student":
         truth["tail_df"] = between(rng, df, variant.min_tail_df, rates.MAX_DF)
     elif variant.family == "loggamma":
-        skew = between(rng, stats.norm(0, priors["skew_sd"]), *rates.SKEW_LIMITS["loggamma"])
+        skew = between(rng, stats.norm(0, priors["skew_sd"]), *variant.distribution.skew_limits)
         truth["shape"] = skew**-2
     elif variant.family == "sech":
-        truth["shape"] = between(rng, stats.beta(2, 2), *rates.SKEW_LIMITS["sech"])
+        truth["shape"] = between(rng, stats.beta(2, 2), *variant.distribution.skew_limits)
     return truth
 
 
 def rates_round(rng, eyes, variant, **settings):
     options = ModelOptions.given({"outcome": "y", **settings})
-    columns = len(variant.eye_columns), len(variant.visit_columns)
+    columns = len(variant.design.eye_columns), len(variant.design.visit_columns)
     cohort, slots = schedule(rng, simulate_rnfl, eyes, *columns)
     truth = rates_truth(rng, variant, options.priors())
     true = posterior.Population(variant, {name: np.array([v]) for name, v in truth.items()})
@@ -123,18 +121,18 @@ def rates_round(rng, eyes, variant, **settings):
     level += expected_level[0] - truth["intercept"]
     slope += expected_slope[0] - truth["slope"]
     eye, years = cohort.eye, cohort.years / cohort.years.std()
-    trend = level[eye] + slope[eye] * years + true.visit_shift(cohort.visit_design)[0]
-    cohort = dataclasses.replace(cohort, years=years, outcome=rng.normal(trend, noise[eye]))
+    trend = level[eye] + slope[eye] * years + true.visit_shift(variant.design.fixed(cohort))[0]
+    errors = draw_noise(rng, (cohort.patient[-1] + 1, 2, cohort.visits.max()), truth)
+    errors = errors[*np.divmod(slots[eye], 2), cohort.order]
+    cohort = dataclasses.replace(cohort, years=years, outcome=trend + noise[eye] * errors)
 
     fit = _bayesian(UnscaledRates(cohort, variant, options.priors()), options)
     values = beside(truth, fit["draws"])
-    by_eye = posterior.Population(variant, values).summarise(
-        cohort, lambda chunk: {"each": (chunk.eyes, chunk.log_likelihood)}
-    )
+    by_eye = posterior.Population(variant, values).summarise(cohort, [log_likelihoods])
     scored = posterior.Population(variant, fit["few"]).summarise(
-        cohort, lambda chunk: {"below": (chunk.eyes, chunk.mixture.rate().cdf(slope[chunk.eyes]))}
+        cohort, [lambda chunk: {"below": (chunk.eyes, chunk.own.rate().cdf(slope[chunk.eyes]))}]
     )
-    values["log_likelihood"] = by_eye["each"].sum(axis=1)
+    values["log_likelihood"] = by_eye["log_likelihood"].sum(axis=1)
     return Round(values, fit["table"], cohort, scored["below"], fit["problems"], fit["method"])
 
 

@@ -8,6 +8,7 @@ and folded about the middle, for width. Exits with 1 when a row's smallest p val
 """
 
 import argparse
+import dataclasses
 import json
 import sys
 import zlib
@@ -23,10 +24,11 @@ from scipy import stats
 from stanprog.core.errors import FitError
 from stanprog.core.options import Options
 from stanprog.engine.context import running
+from stanprog.mixed.design import Design
 from stanprog.mixed.variant import Variant
 
-DEFAULT = Variant("student", nested=True, varying=True)
-COVARIATES = Variant("gaussian", True, False, eye_columns=["x"], visit_columns=["z"])
+DEFAULT = Variant("student", True, True, design=Design(first_visit=True), same_day=True)
+COVARIATES = Variant("gaussian", True, False, design=Design(["x"], ["z"]))
 # The least sampling that the product allows, and priors under which heavy tails are usual.
 SAMPLING = {"chains": 2, "min_ess": 100}
 rates = partial(rates_round, prior=["correlation=2", "df_shape=4", "df_rate=0.5"], **SAMPLING)
@@ -36,7 +38,7 @@ ROWS = {
     "rates-small": partial(rates, eyes=50, variant=DEFAULT),
     "rates-nuts": partial(rates, eyes=15, variant=DEFAULT, method="nuts"),
     "gaussian": partial(rates, eyes=500, variant=COVARIATES),
-    "loggamma": partial(rates, eyes=40, variant=Variant("loggamma", True, True)),
+    "loggamma": partial(rates, eyes=40, variant=dataclasses.replace(DEFAULT, family="loggamma")),
     "sech": partial(rates, eyes=300, variant=Variant("sech", False, False)),
     "growth-large": partial(growth, eyes=1000),
     "growth-nuts": partial(growth, eyes=20, method="nuts"),

@@ -6,12 +6,12 @@ from pathlib import Path
 
 import numpy as np
 
-from stanprog.mixed.program import FAMILIES
+from stanprog.mixed.families import FAMILIES
 
 
 def main() -> None:
     sys.path.insert(0, str(Path(__file__).parent.parent / "tests"))
-    from rates.quadrature_cases import SETTINGS, errors
+    from mixed.quadrature_cases import SETTINGS, errors
 
     for family in FAMILIES:
         cases = itertools.product([False, True], [False, True], SETTINGS)

@@ -28,6 +28,19 @@ def test_a_saved_fit_opens_whole_and_its_model_forecasts_as_it_did(samples, name
     pd.testing.assert_frame_equal(now[then.columns[3:-1]], then.iloc[:, 3:-1], rtol=1e-3)
 
 
+@pytest.mark.parametrize(("name", "until"), [("loggamma", 60), ("calibrated", -15)])
+def test_the_first_skewed_form_and_calibration_score_as_they_did(samples, name, until):
+    """Only `noise_sd` has changed its meaning, and a forecast now stops at the measure's range."""
+    folder = samples / name
+    now = stanprog.predict(
+        folder, folder / "new_simulated.csv", at=8, until=until, valid_range=(-99, 199)
+    )
+    for table in ("eyes", "forecast"):
+        then = pd.read_csv(folder / f"{table}.csv").select_dtypes(float)
+        then = then.drop(columns=["eye", "row", "noise_sd"], errors="ignore")
+        pd.testing.assert_frame_equal(now.tables[table][then.columns], then, rtol=1e-3, atol=1e-3)
+
+
 def test_a_saved_posterior_opens(samples):
     tree = xarray.load_datatree(samples / "rates" / "posterior.nc")
     assert (

@@ -8,8 +8,6 @@ from typing import Any
 from stanprog.core.declaration import Declaration
 from stanprog.core.options import Options
 
-MODELS = {"rates": "mixed", "growth": "analyses.growth"}
-
 
 def resolve(path: str) -> Any:
     """What a "module:name" path inside stanprog names."""

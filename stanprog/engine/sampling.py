@@ -53,7 +53,7 @@ class _Batch(NamedTuple):
     points: Floats
     heights: Floats
     weights: Floats
-    luck: Floats
+    log_uniforms: Floats
 
     def evaluated(self) -> tuple[Floats, Floats]:
         """The points and their log densities, oldest first."""
@@ -144,8 +144,8 @@ class _Sampler:
         return None
 
     def chained(self, batch: _Batch, spent: int) -> Posterior:
-        points, _, weights, luck = batch
-        kept = np.array([_metropolis(*chain) for chain in zip(weights, luck, strict=True)])
+        points, _, weights, log_uniforms = batch
+        kept = np.array([_metropolis(*chain) for chain in zip(weights, log_uniforms, strict=True)])
         return self.judged(
             np.take_along_axis(points, kept[:, WARM_UP:, None], axis=1),
             "independence",
@@ -197,8 +197,8 @@ def _metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:
     """The index of the proposal that the chain holds at each step."""
     weights = log_weights.tolist()
     held, path = int(np.isfinite(log_weights).argmax()), []
-    for step, luck in enumerate(log_uniforms.tolist()):
-        if luck < weights[step] - weights[held]:
+    for step, log_uniform in enumerate(log_uniforms.tolist()):
+        if log_uniform < weights[step] - weights[held]:
             held = step
         path.append(held)
     return path

@@ -1,13 +1,17 @@
 """Learn how the straight-line model's forecasts err, from the fitted eyes' own later visits.
 
-Each correction is shrunk to nothing unless the errors clearly call for it, so a cohort
-that follows the model keeps the model's forecasts.
+Each correction is a quantile regression of those errors. It is shrunk to nothing unless they
+clearly call for it, so a cohort that follows the model keeps the model's forecasts.
 """
 
-import numpy as np
+import dataclasses
 
-from stanprog.core.arrays import Floats, Ints
-from stanprog.mixed.forecast import MEDIAN, QUANTILES, Calibration, Forecaster, Plain
+import numpy as np
+from scipy import special
+
+from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.mixed.calibration import MEDIAN, QUANTILES, Calibration, Situation, interpolating
+from stanprog.mixed.forecast import Forecaster
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.visits.cohort import Cohort
 
@@ -15,82 +19,109 @@ HISTORIES = (2, 3, 5, 8)
 MOST_PATIENTS = 1500
 MOST_FORECASTS = 6000
 LEAST_PATIENTS = 40
-HORIZON_BINS = 4
+# Knots, as quantiles. The outcome is signed so that the levels' low end is the worse.
+HORIZON_KNOTS = np.array([0.125, 0.375, 0.625, 0.875])
+LEVEL_KNOTS = np.array([0.04, 0.12, 0.3, 0.55, 0.9])
+# With fewer patients, the knots of the levels would each rest on too few.
+PATIENTS_FOR_LEVELS = 250
+# The share of cohorts that follow the model and still get a correction.
+FALSE_ALARMS = 0.02
 
 
 def calibrate(population: Population, cohort: Cohort) -> Calibration:
     cohort = cohort.only_eyes(_evenly(cohort.patient.max() + 1, MOST_PATIENTS)[cohort.patient])
-    if len(np.unique(cohort.patient[cohort.reduced.visits > min(HISTORIES)])) < LEAST_PATIENTS:
+    patients = len(np.unique(cohort.patient[cohort.visits > min(HISTORIES)]))
+    if patients < LEAST_PATIENTS:
         return Calibration()
-    plain, outcome, patient = _rehearsal(population, cohort)
-    old, edges = plain.quantiles, np.linspace(0, 1, HORIZON_BINS + 1)[1:-1]
-    band = np.searchsorted(np.quantile(plain.horizon, edges), plain.horizon)
-    band = np.unique(band, return_inverse=True)[1]
-    horizons = [float(plain.horizon[band == b].mean()) for b in range(band.max() + 1)]
+    plain, at, outcome, patient = _later_visits(population.middle(), cohort)
+    shares = LEVEL_KNOTS if population.variant.direction > 0 else 1 - LEVEL_KNOTS
+    levels = _rounded_quantiles(at.level, shares if patients >= PATIENTS_FOR_LEVELS else [0.5])
+    horizons = np.unique(np.quantile(at.horizon, HORIZON_KNOTS))
+    found = Calibration(horizons=horizons.tolist(), levels=levels.tolist())
 
-    scale = (old[3] - old[1]) / 2
-    carry = _carry(plain.leads / scale, (outcome - old[MEDIAN]) / scale, patient)
-    error = outcome - old[MEDIAN] - carry @ plain.leads
-    offset = _by_horizon(error / scale, 0.5, 0.0, band, patient)
-    error -= np.interp(plain.horizon, horizons, offset) * scale
-    stretch = [[1.0] * len(horizons) for _ in QUANTILES]
+    columns, error = found.shift_columns(at) / at.spread, outcome - plain[MEDIAN]
+    own_slope, last_residual, *rest = _regression(columns, error / at.spread, 0.5, patient)
+    if own_slope < -1:  # An eye's own slope is at most wholly discounted.
+        left = error / at.spread + columns[0]
+        own_slope, last_residual, *rest = -1, *_regression(columns[1:], left, 0.5, patient)
+    offset, drift = rest[: len(horizons)], rest[len(horizons) :]
+    found = dataclasses.replace(
+        found, own_slope=own_slope, last_residual=last_residual, offset=offset, drift=drift
+    )
+
+    error = error - found.shift(at)
+    by_level = interpolating(at.level, found.levels)
+    centre = by_level.mean(axis=1, keepdims=True)
+    columns = np.vstack(
+        [
+            interpolating(at.horizon, found.horizons),
+            by_level - centre,
+            at.own_noise,
+            at.cluster_noise,
+        ]
+    )
+    logs = np.zeros((len(QUANTILES), len(columns)))
     for i, p in enumerate(QUANTILES.values()):
         if i != MEDIAN:
-            ratio = error / (old[i] - old[MEDIAN])
-            stretch[i] = np.maximum(
-                _by_horizon(ratio, max(p, 1 - p), 1, band, patient), 0.1
-            ).tolist()
-    return Calibration(carry.tolist(), horizons, offset.tolist(), stretch)
+            ratio = np.maximum(error / (plain[i] - plain[MEDIAN]), 0.05)
+            logs[i] = _regression(columns, np.log(ratio), max(p, 1 - p), patient)
+    of_horizon, of_level, of_noise = np.split(logs, [len(horizons), -2], axis=1)
+    return dataclasses.replace(
+        found,
+        stretch=np.exp(of_horizon).tolist(),
+        level_stretch=np.exp(of_level - of_level @ centre).tolist(),
+        noise_powers=of_noise.tolist(),
+    )
 
 
-def _evenly(count: int, most: int) -> Floats:
+def _evenly(count: int, most: int) -> Flags:
     """Flags for at most `most` of `count` items, spread evenly."""
     flags = np.zeros(count, bool)
     flags[np.linspace(0, count - 1, min(count, most)).round().astype(int)] = True
     return flags
 
 
-def _rehearsal(population: Population, cohort: Cohort) -> tuple[Plain, Floats, Ints]:
+def _rounded_quantiles(values: Floats, shares: Floats | list[float]) -> Floats:
+    """Rounded to about a tenth of the values' SD, so that none is a patient's own."""
+    step = 10.0 ** np.round(np.log10(values.std() / 10 + 1e-300))
+    return np.unique(np.round(np.quantile(values, shares) / step) * step)
+
+
+def _later_visits(population: Population, cohort: Cohort) -> tuple[Floats, Situation, Floats, Ints]:
     """Forecasts of later visits from the first few, with what was measured and in whom."""
-    population, parts = population.middle(), []
+    parts = []
     for visits in (k for k in HISTORIES if (cohort.order >= k).any()):
-        followed = np.isin(cohort.patient, cohort.patient[cohort.reduced.visits > visits])
+        followed = np.isin(cohort.patient, cohort.patient[cohort.visits > visits])
         some = cohort.only_eyes(followed)
-        history, future = (
-            some.only_visits(some.order < visits),
-            some.only_visits(some.order >= visits),
-        )
+        history, future = (some.only_visits(f) for f in (some.order < visits, some.order >= visits))
         future = future.only_visits(_evenly(len(future.eye), MOST_FORECASTS))
-        found = population.summarise(history, Forecaster(population, history, future).plain)
-        parts.append([*Plain(**found), future.outcome, cohort.patient[followed][future.eye]])
-    *plain, outcome, patient = (np.concatenate(part, axis=-1) for part in zip(*parts, strict=True))
-    return Plain(*plain), outcome, patient
+        found = population.summarise(history, [Forecaster(population, history, future).uncorrected])
+        patient = cohort.patient[followed][future.eye]
+        parts.append([found["quantiles"], found["situation"], future.outcome, patient])
+    plain, at, outcome, patient = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
+    return plain, Situation(*at), outcome, patient
 
 
-def _carry(leads: Floats, error: Floats, patient: Ints) -> Floats:
-    """Least absolute deviations, by iterated weights. The slope is at most wholly discounted."""
-    carry: Floats = np.zeros(len(leads))
-    for _ in range(30):
-        weighted = leads / np.maximum(np.abs(error - carry @ leads), 0.05)
-        carry = np.linalg.solve(weighted @ leads.T + 1e-9 * np.eye(2), weighted @ error)
-    return np.clip(carry, -1, 1) * _trust(leads * np.sign(error), patient)
+def _regression(columns: Floats, values: Floats, p: float, patient: Ints) -> list[float]:
+    """The coefficients of the p quantile, by iterated weights, shrunk towards zero."""
+    coefficients, trust = np.zeros(len(columns)), _trust(columns, values, p, patient)
+    # A prior worth about one forecast settles columns that repeat one another.
+    ridge = np.diag((columns**2).mean(axis=1) + 1e-300)
+    for _ in range(25 if trust else 0):
+        weighted = columns / np.maximum(np.abs(values - coefficients @ columns), 0.04)
+        tilted = weighted @ values + (2 * p - 1) * columns.sum(axis=1)
+        coefficients = np.linalg.solve(weighted @ columns.T + ridge, tilted)
+    return (trust * coefficients).tolist()
 
 
-def _by_horizon(ratio: Floats, p: float, expected: float, band: Ints, patient: Ints) -> Floats:
-    """The p quantile of `ratio` in each band, which is `expected` if the model is right."""
-    bands = band == np.arange(band.max() + 1)[:, None]
-    found = np.array([np.quantile(ratio[inside], p) for inside in bands])
-    return expected + (found - expected) * _trust(bands * ((ratio < expected) - p), patient, p)
+def _trust(columns: Floats, values: Floats, p: float, patient: Ints) -> float:
+    """A James-Stein weight, from a score test that allows for repeats within a patient.
 
-
-def _trust(scores: Floats, patient: Ints, p: float | None = None) -> float:
-    """A James-Stein weight, from score tests that allow for repeats within a patient.
-
-    It is 0 unless the tests' squares sum to over 12, as 2% of well-behaved cohorts' do.
+    The scores' covariance gets a part of what independent forecasts would have, since a tail
+    that no error reached would otherwise look certain.
     """
-    totals = np.array([np.bincount(patient, score) for score in scores])
-    variance = (totals**2).sum(axis=1)
-    if p is not None:
-        variance = np.maximum(variance, p * (1 - p) * (scores != 0).sum(axis=1))
-    evidence = (totals.sum(axis=1) ** 2 / (variance + 1e-300)).sum()
-    return float(1 - 12 / max(evidence, 12))
+    totals = np.array([np.bincount(patient, score) for score in columns * (p - (values < 0))])
+    covariance = totals @ totals.T + p * (1 - p) * columns @ columns.T / 4
+    solved, _, rank, _ = np.linalg.lstsq(covariance, totals.sum(axis=1), rcond=1e-9)
+    critical = special.chdtri(rank, FALSE_ALARMS)
+    return float(1 - (critical / max(solved @ totals.sum(axis=1), critical)) ** 2)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import numpy as np
 from scipy import special
 
-from stanprog.core.arrays import Floats, Ints
+from stanprog.core.arrays import Floats
 from stanprog.engine.diagnostics import smooth_weights
-from stanprog.mixed.kernel.posterior import Chunk, Summary
+from stanprog.mixed.averages import by_patient
+from stanprog.mixed.design import Matrices
+from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.mixed.program import Program
 from stanprog.visits.cohort import Cohort
 
@@ -17,21 +19,22 @@ INFLUENTIAL = 0.05
 PSIS_DRAWS = 480
 
 
-def waic_terms(cohort: Cohort, shift: Floats, chunk: Chunk) -> Summary:
+def waic_terms(cohort: Cohort, matrices: Matrices, shift: Floats, chunk: Chunk) -> Summary:
     """Per visit, log E[p] - Var[log p], in closed form over the eye's line and noise weight.
 
     Within a component the weight is Gamma(m, rate m), with m = df / 2. With d the
     squared residual and s the line's variance, both over the noise variance,
     Var[log p] = trigamma(m) / 4 + d (d - 2) / (4 m) + d s + s² / 2, to which the
-    noise scale's own uncertainty adds its first-order term.
+    noise scale's own uncertainty adds its first-order term, taking s as unchanged by it.
     """
-    rows, mixture = chunk.lines(cohort.eye)
-    years, outcome = cohort.years[rows], cohort.outcome[rows]
-    trend, noise, m = mixture.trend(years, shift[:, rows]), mixture.noise_variance, mixture.df / 2
+    rows, owner = chunk.rows(cohort.eye)
+    own, outcome = chunk.own, cohort.outcome[rows]
+    trend = chunk.expected(owner, matrices.random[rows].T, matrices.fixed[rows], shift[:, rows])
+    noise, m = own.noise_variance[:, owner], trend.df / 2
     d, s = (outcome - trend.centre) ** 2 / noise, trend.squared_scale / noise
     mean = (special.digamma(m) - np.log(m) - np.log(noise) - d - s) / 2
     variance = special.zeta(2, m) / 4 + d * (d - 2) / (4 * m) + d * s + s * s / 2
-    variance += mixture.noise_spread * ((d + s - 1) ** 2 + 4 * d * s + 2 * s * s) / 4
+    variance += own.noise_spread[:, owner] * ((d - 1) ** 2 + d * s) / 4
     variance += (mean - (trend.weight * mean).sum(axis=0)) ** 2
     density = trend._replace(squared_scale=trend.squared_scale + noise).pdf(outcome)
     term = np.log(np.maximum(density, 1e-300)) - (trend.weight * variance).sum(axis=0)
@@ -50,7 +53,7 @@ def leave_patient_out(
     `by_eye` is the marginal log-likelihood at the population's representative draws.
     """
     cohort = program.cohort
-    pointwise = _by_patient(cohort.patient, by_eye)
+    pointwise = by_patient(cohort.patient, by_eye)
     elpd = np.log(len(pointwise)) - special.logsumexp(-pointwise, axis=0)
     pareto_k = np.full(len(elpd), np.nan)
     influential = pointwise.var(axis=0) > INFLUENTIAL
@@ -58,11 +61,19 @@ def leave_patient_out(
         eyes = influential[cohort.patient]
         picks = np.linspace(0, draws["slope"].size - 1, PSIS_DRAWS).astype(int)
         many = program.log_likelihoods({n: v.ravel()[picks] for n, v in draws.items()}, eyes)
-        pointwise = _by_patient(cohort.patient[eyes], many).T
+        pointwise = by_patient(cohort.patient[eyes], many).T
         weights, pareto_k[influential] = smooth_weights(-pointwise)
         elpd[influential] = special.logsumexp(weights + pointwise, axis=1)
     return elpd, pareto_k
 
 
-def _by_patient(patient: Ints, by_eye: Floats) -> Floats:
-    return np.add.reduceat(by_eye, np.flatnonzero(np.diff(patient, prepend=-1)), axis=1)
+def first_visits_left_out(population: Population, cohort: Cohort) -> Floats:
+    """Each patient's log predictive density of their first visits alone, when they are left out.
+
+    LOO less this is LOO given the first visits, which the baselines' shape cannot decide.
+    """
+    whole, first = (
+        by_patient(cohort.patient, population.summarise(c, [log_likelihoods])["log_likelihood"])
+        for c in (cohort, cohort.only_visits(cohort.order == 0))
+    )
+    return special.logsumexp(first + special.log_softmax(-whole, axis=0), axis=0)

@@ -5,7 +5,7 @@ from stanprog.core.declaration import Declaration, Facts, Simulator
 # Options of the model that name input columns.
 COLUMNS = ("covariates", "visit_covariates")
 # What the model's commands did in study files of older format versions.
-IMPLIED: dict[int, Facts] = {1: {}}
+IMPLIED: dict[int, Facts] = {1: {"same_day": False, "first_visit": False}}
 REFERENCES = {
     "Swaminathan 2024": (
         "Swaminathan, Berchuck, Rao and Medeiros. Performance of linear mixed models "
@@ -24,6 +24,10 @@ def model_text(summary: Facts, said: Facts) -> str:
     )
     if "student" in said["family"]:
         text += f" The Student degrees of freedom were at least {said['min_tail_df']}."
+    if summary["settings"].get("same_day"):
+        text += " The noise of fellow eyes tested on the same day was correlated."
+    if summary["settings"].get("first_visit"):
+        text += " Each eye's first test had an offset."
     if said["covariates"]:
         text += f" Level and slope depended on {said['covariates']}."
     if said["visit_covariates"]:
@@ -52,5 +56,6 @@ DECLARATION = Declaration(
         "rnfl": Simulator("mixed.simulate:simulate_rnfl", "rates"),
         "field": Simulator("mixed.simulate:simulate_field", "rates"),
     },
+    hooks={"rates model": "mixed.model:read_model"},
     rank=0,
 )

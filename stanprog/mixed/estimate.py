@@ -8,16 +8,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Flags, Floats
 from stanprog.core.bundle import Bundle
-from stanprog.engine.build import expanded_source
 from stanprog.engine.cache import cached
 from stanprog.engine.mode import maximise, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import ModelOptions
-from stanprog.mixed.program import SOURCE, Program
+from stanprog.mixed.program import Program
 from stanprog.mixed.representative import SMALL_COHORT, representative
 from stanprog.mixed.sech import published_form
 from stanprog.mixed.variant import Variant
@@ -28,7 +27,10 @@ PUBLISHED = ("B", "C", "t")
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """`draws` is None under maximum likelihood. `few` are the draws that score the eyes."""
+    """`draws` is None under maximum likelihood. `few` are the draws that score the eyes.
+
+    Under maximum likelihood they hold the variances at their estimates; in `wide` those vary too.
+    """
 
     variant: Variant
     table: pd.DataFrame
@@ -38,6 +40,7 @@ class Estimate:
     problems: list[str]
     checks: dict[str, Any]
     from_cache: bool
+    wide: dict[str, Floats] = dataclasses.field(default_factory=dict)
 
     @property
     def population(self) -> Population:
@@ -52,12 +55,13 @@ def estimate(cohort: Cohort, variant: Variant, options: ModelOptions) -> Estimat
     bayesian = options.method != "ml"
     program = Program(cohort, variant, options.priors(), fineness=1.0 if bayesian else 1.5)
     sampling = [program.priors, options.seed, options.chains, options.min_ess] if bayesian else None
-    stan = [expanded_source(SOURCE), locate().version]
 
     def compute() -> Bundle:
         return _bayesian(program, options) if bayesian else _maximum_likelihood(program)
 
-    found, hit = cached("rates", [cohort, variant, options.method, sampling, stan], compute)
+    found, hit = cached(
+        "rates", [cohort, variant, options.method, sampling, locate().version], compute
+    )
     return Estimate(variant, **found, from_cache=hit)
 
 
@@ -72,30 +76,21 @@ def _bayesian(program: Program, options: ModelOptions) -> Bundle:
         label=f"Fitting the {variant.family} model",
     )
     table = posterior.table
-    if variant.family == "loggamma":
+    if variant.distribution.shape_power < 0:
         # k = 1 / skew² has no finite posterior mean when the Gaussian model is plausible.
         table.loc[table["parameter"] == "shape", "estimate"] = np.median(posterior.draws["shape"])
-    few = representative(_own_parameters(variant, posterior.draws), variant.family, eyes)
+    own = {name: posterior.draws[name] for name in variant.parameters}
+    few = representative(own, variant.distribution, eyes)
     return vars(posterior) | {"table": table, "few": few}
 
 
-def _is_published(variant: Variant) -> bool:
-    """Only independent eyes' slopes follow the sech distribution itself."""
-    return variant.family == "sech" and not variant.nested
-
-
 def _with_published(variant: Variant, named: dict[str, Floats]) -> dict[str, Floats]:
-    if not _is_published(variant):
+    """Anderson's B, C and t, of the part of independent eyes' slopes that their levels leave."""
+    if variant.family != "sech" or variant.nested:
         return named
-    form = published_form(
-        named["slope"], named["eye_slope_scale"], named["shape"], variant.direction
-    )
+    scale = named["eye_slope_scale"] * np.sqrt(1 - named["eye_correlation"] ** 2)
+    form = published_form(named["slope"], scale, named["shape"], variant.direction)
     return named | dict(zip(PUBLISHED, form, strict=True))
-
-
-def _own_parameters(variant: Variant, named: dict[str, Floats]) -> dict[str, Floats]:
-    """Without those that only restate others."""
-    return {n: v for n, v in named.items() if not (_is_published(variant) and n in PUBLISHED)}
 
 
 def _maximum_likelihood(program: Program) -> Bundle:
@@ -103,14 +98,19 @@ def _maximum_likelihood(program: Program) -> Bundle:
     found = maximise(target, f"Fitting the {variant.family} model")
     table = wald_table(target, found, lambda stan: _with_published(variant, program.report(stan)))
 
-    # Eyes are scored with the variances at their estimates and the coefficients uncertain.
-    free = ~np.isfinite(target.each("lower"))
-    noise = np.random.default_rng(0).standard_normal((2000, free.sum()))
-    scatter = np.tile(found.point, (len(noise), 1))
-    factor = np.linalg.cholesky(found.covariance[np.ix_(free, free)])
-    scatter[:, free] += (noise - noise.mean(axis=0)) @ factor.T
-    few = representative(program.report(target.named(scatter)), variant.family, SMALL_COHORT)
+    def scattered(free: Flags) -> dict[str, Floats]:
+        """Draws from the estimates' normal approximation, on Stan's unbounded scale."""
+        noise = np.random.default_rng(0).standard_normal((2000, free.sum()))
+        points = np.tile(target.unconstrain(found.point), (len(noise), 1))
+        slope = target.constrain(points[0])[1][free]
+        factor = np.linalg.cholesky(found.covariance[np.ix_(free, free)] / np.outer(slope, slope))
+        points[:, free] += (noise - noise.mean(axis=0)) @ factor.T
+        named = program.report(target.named(target.constrain(points)[0]))
+        return representative(named, variant.distribution, SMALL_COHORT)
+
+    linear = target.each("linear").astype(bool)
+    few, wide = scattered(linear), scattered(linear | ~found.flat)
     log_likelihood = found.log_likelihood + program.log_jacobian
     checks = {"log_likelihood": log_likelihood, "aic": 2 * (len(found.point) - log_likelihood)}
     parts = {"table": table, "draws": None, "few": few, "method": "ml", "checks": checks}
-    return parts | {"problems": found.problems}
+    return parts | {"problems": found.problems, "wide": wide}

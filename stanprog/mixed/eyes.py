@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.kernel.posterior import Chunk, Summary
+from stanprog.mixed.design import LEVEL
+from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
 
@@ -30,6 +31,11 @@ class Judgement:
         """Slow, moderate and fast mean something only in a known unit."""
         return [STABLE, "slow", "moderate", "fast"] if self.categories else [STABLE, "worsening"]
 
+    @property
+    def edges(self) -> Floats:
+        """The slopes that part the categories, in rising order."""
+        return np.sort(-self.direction * np.abs([0.0, *self.categories]))
+
     def category(self, slopes: Floats) -> np.ndarray:
         loss = -self.direction * slopes
         limits = np.sort(np.abs(self.categories))
@@ -38,35 +44,53 @@ class Judgement:
 
 
 def summarise_eyes(judgement: Judgement, chunk: Chunk) -> Summary:
-    mixture, rate = chunk.mixture, chunk.mixture.rate()
+    own, rate = chunk.own, chunk.own.rate()
     below = rate.cdf(judgement.threshold)
     columns = {
-        "intercept": mixture.trend(0).mean(),
+        "effects": (own.weight * own.mean).sum(axis=1),
         "slope": rate.mean(),
         "slope_sd": rate.sd(),
         "slope_lower": rate.quantile(0.025),
         "slope_upper": rate.quantile(0.975),
         "p_progressing": below if judgement.direction > 0 else 1 - below,
-        "noise_sd": (mixture.weight * np.sqrt(mixture.noise_variance)).sum(axis=0),
     }
     return {name: (chunk.eyes, values) for name, values in columns.items()}
 
 
+def own_noise(population: Population, cohort: Cohort) -> Floats:
+    """Each eye's noise SD, from the scatter about its own line and from the population's prior.
+
+    The fellow eye has no say in it, though the model gives fellow eyes one noise weight.
+    """
+    middle = population.middle()
+    scale, prior_df = middle.draws["noise_scale"], middle.draws.get("noise_df")
+    if prior_df is None:
+        return np.repeat(scale, cohort.eyes)
+    shift = population.visit_shift(population.variant.design.fixed(cohort))[0]
+    lines = least_squares(dataclasses.replace(cohort, outcome=cohort.outcome - shift))
+    return np.sqrt((prior_df * scale**2 + lines.rss) / (prior_df + np.maximum(lines.df, 0)))
+
+
 def eye_table(
-    names: pd.DataFrame, cohort: Cohort, found: dict[str, Floats], judgement: Judgement
+    names: pd.DataFrame,
+    population: Population,
+    cohort: Cohort,
+    found: dict[str, Floats],
+    judgement: Judgement,
 ) -> pd.DataFrame:
     """`names` has each eye's `patient` and `eye`; `found` comes from `summarise_eyes`."""
     lines = least_squares(cohort)
     follow_up = np.zeros(cohort.eyes)
     np.maximum.at(follow_up, cohort.eye, cohort.years)
-    posterior = ("intercept", "slope", "slope_sd", "slope_lower", "slope_upper", "p_progressing")
+    posterior = ("slope", "slope_sd", "slope_lower", "slope_upper", "p_progressing")
     return names[["patient", "eye"]].assign(
-        visits=cohort.reduced.visits,
+        visits=cohort.visits,
+        intercept=found["effects"][LEVEL],
         **{name: found[name] for name in posterior},
         progressing=found["p_progressing"] > judgement.certainty,
         category=judgement.category(found["slope"]),
         ols_slope=lines.slope,
         ols_p=lines.p_value(judgement.threshold, judgement.direction),
         follow_up=follow_up,
-        noise_sd=found["noise_sd"],
+        noise_sd=own_noise(population, cohort),
     )

@@ -11,129 +11,192 @@ import numpy as np
 from scipy import special
 
 from stanprog.core.arrays import Floats, Ints
+from stanprog.mixed.calibration import MEDIAN, QUANTILES, Calibration, Situation, ordered
+from stanprog.mixed.design import SLOPE
+from stanprog.mixed.eyes import own_noise
 from stanprog.mixed.kernel.mixture import Mixture, Scalar
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.visits.cohort import Cohort
 
-QUANTILES = {"lower": 0.025, "lower_50": 0.25, "predicted": 0.5, "upper_50": 0.75, "upper": 0.975}
-MEDIAN = 2
 # Years at which the chance of having reached a value is computed; it is interpolated between.
 _YEARS = np.append(0, np.geomspace(0.1, 100, 45))
+_QUARTILE = special.ndtri(0.75)
 
 
-class Plain(NamedTuple):
-    """The straight-line model's forecasts, with what `Calibration` needs to correct them.
+class _Trend(NamedTuple):
+    """The straight line's distribution, and how the calibration moves and stretches it."""
 
-    `horizon` is the years since the last measurement, or 0 where there is none to
-    look ahead from. `leads` are the extrapolation of the eye's own part of its slope
-    over the horizon, and its last residual.
-    """
-
-    quantiles: Floats
-    horizon: Floats
-    leads: Floats
-
-
-@dataclasses.dataclass(frozen=True)
-class Calibration:
-    """Corrections for eyes that do not follow straight lines. The default changes nothing.
-
-    The median moves by `carry` times the leads, plus `offset` half-interquartile
-    ranges. The other quantiles' distances from it are multiplied by `stretch`. The
-    last two are given at each of `horizons`, and interpolated.
-    """
-
-    carry: Sequence[float] = (0.0, 0.0)
-    horizons: Sequence[float] = (1.0,)
-    offset: Sequence[float] = (0.0,)
-    stretch: Sequence[Sequence[float]] = ((1.0,),) * len(QUANTILES)
-
-    def quantiles(self, plain: Plain) -> Floats:
-        old, horizon = plain.quantiles, plain.horizon
-        offset = np.interp(horizon, self.horizons, self.offset) * (old[3] - old[1]) / 2
-        stretch = np.array([np.interp(horizon, self.horizons, row) for row in self.stretch])
-        reach = stretch * (old - old[MEDIAN])
-        reach[0], reach[4] = (
-            np.minimum(reach[0], 1.2 * reach[1]),
-            np.maximum(reach[4], 1.2 * reach[3]),
-        )
-        return np.where(horizon > 0, old[MEDIAN] + self.carry @ plain.leads + offset + reach, old)
+    plain: Scalar
+    shift: Floats
+    stretches: Floats
 
 
 @dataclasses.dataclass(frozen=True)
 class Forecaster:
-    """Forecasts from `history` for the visits of `future`, which has the same eyes."""
+    """Forecasts from `history` for the visits of `future`, which has the same eyes.
+
+    They stay within `limits`, but for an eye that was itself measured beyond one.
+    """
 
     population: Population
     history: Cohort
     future: Cohort
+    calibration: Calibration = dataclasses.field(default_factory=Calibration)
+    limits: Sequence[float] = (-np.inf, np.inf)
+
+    def __post_init__(self) -> None:
+        _ = self._columns, self._of_eyes, self._bounds  # Found once, before the threads.
 
     @functools.cached_property
-    def _last(self) -> Floats:
-        """Each eye's last time, and its measurement then without visit covariates. NaN if none."""
-        history, last = self.history, np.full((2, self.history.eyes), np.nan)
-        rows = np.flatnonzero(np.diff(history.eye, append=-1))
-        adjusted = (
-            history.outcome[rows] - self.population.visit_shift(history.visit_design[rows])[0]
-        )
-        last[:, history.eye[rows]] = history.years[rows], adjusted
-        return last
+    def _columns(self) -> tuple[Floats, Floats, Floats, Floats]:
+        """Per forecast: its cluster's effects' weights, fixed columns, shift and share of noise.
 
-    def _distribution(self, chunk: Chunk) -> tuple[Ints, Mixture, Scalar, Plain]:
-        rows, mixture = chunk.lines(self.future.eye)
-        eye, years = self.future.eye[rows], self.future.years[rows]
-        shift = self.population.visit_shift(self.future.visit_design[rows])
-        measurement = mixture.measurement(years, shift)
-        last_time, last_value = self._last[:, eye]
-        horizon = np.fmax(years - last_time, 0)
-        typical = self.population.expected(self.future.eye_design[eye])[1].mean(axis=0)
-        own = (mixture.rate().mean() - typical) * horizon
-        leads = np.nan_to_num([own, last_value - mixture.trend(last_time).mean()])
-        quantiles = np.array([measurement.quantile(p) for p in QUANTILES.values()])
-        return rows, mixture, measurement, Plain(quantiles, horizon, leads)
-
-    def plain(self, chunk: Chunk) -> Summary:
-        rows, *_, plain = self._distribution(chunk)
-        return {name: (rows, values) for name, values in plain._asdict().items()}
-
-    def forecasts(self, calibration: Calibration, chunk: Chunk) -> Summary:
-        """The calibrated quantiles of a measurement, and the model's own straight-line trend."""
-        rows, mixture, _, plain = self._distribution(chunk)
-        trend = mixture.trend(self.future.years[rows])
-        columns = dict(zip(QUANTILES, calibration.quantiles(plain), strict=True))
-        columns |= {"trend": trend.mean()}
-        columns |= {"trend_lower": trend.quantile(0.025), "trend_upper": trend.quantile(0.975)}
-        return {name: (rows, values) for name, values in columns.items()}
-
-    def scores(self, calibration: Calibration, chunk: Chunk) -> Summary:
-        """The calibrated quantiles, and the log density of what `future` measured.
-
-        Calibration maps the model's quantiles to new ones, linearly between and beyond
-        them, so the density is the model's at the matching point over the map's slope.
+        Where the fellow eye was measured on the same day, part of the noise is known.
         """
-        rows, _, measurement, plain = self._distribution(chunk)
-        old, new, outcome = plain.quantiles, calibration.quantiles(plain), self.future.outcome[rows]
-        piece, each = (outcome > new[1:-1]).sum(axis=0), np.arange(len(rows))
-        slope = (np.diff(new, axis=0) / np.diff(old, axis=0))[piece, each]
-        density = measurement.pdf(old[piece, each] + (outcome - new[piece, each]) / slope) / slope
-        columns = dict(zip(QUANTILES, new, strict=True))
-        columns["log_score"] = np.log(np.maximum(density, 1e-300))
-        return {name: (rows, values) for name, values in columns.items()}
+        population, design, history = self.population, self.population.variant.design, self.history
+        weights, fixed = design.random(self.future), design.fixed(self.future)
+        partner, share = self.future.fellow_visits(history), np.zeros(len(weights))
+        known = share
+        if population.variant.same_day and (partner >= 0).any():
+            share = population.same_day_share.mean() * (partner >= 0)
+            weights = np.hstack([weights, -share[:, None] * design.random(history)[partner]])
+            fixed = fixed - share[:, None] * design.fixed(history)[partner]
+            known = share * history.outcome[partner]
+        shift = population.visit_shift(fixed)
+        shift[0] += known
+        return weights.T, fixed.T, shift, 1 - share**2
+
+    @functools.cached_property
+    def _of_eyes(self) -> Floats:
+        """Each eye's noise, typical slope and last visit: its outcome and effects' columns."""
+        population, history, design = self.population, self.history, self.population.variant.design
+        last = history.only_visits(np.diff(history.eye, append=-1) != 0)
+        found = np.full((3 + len(design.effects), history.eyes), np.nan)
+        found[0] = own_noise(population, history)
+        found[1] = population.expected(history.eye_design)[SLOPE].mean(axis=0)
+        found[2, last.eye] = last.outcome - population.visit_shift(design.fixed(last))[0]
+        found[3:, last.eye] = design.random(last).T
+        return found
+
+    @functools.cached_property
+    def _bounds(self) -> Floats:
+        outcome, (low, high) = self.history.outcome, self.limits
+        below, above = (self.history.total(flags) > 0 for flags in (outcome < low, outcome > high))
+        return np.array([np.where(below, -np.inf, low), np.where(above, np.inf, high)])
+
+    def _situation(self, own: Mixture, eye: Ints, years: Floats, spread: Floats) -> Situation:
+        noise, typical, measured, *last = self._of_eyes[:, eye]
+        means, scale = (
+            (own.weight * own.mean).sum(axis=1),
+            self.population.draws["noise_scale"].mean(),
+        )
+        level = (means * last).sum(axis=0)
+        known = last[SLOPE], level, measured - level, means[SLOPE] - typical
+        noises = (
+            np.log(noise / scale),
+            np.log((own.weight * own.noise_variance).sum(axis=0) / scale**2) / 2,
+        )
+        return Situation._make(
+            [np.fmax(years - last[SLOPE], 0), *np.nan_to_num(known), *noises, spread]
+        )
+
+    def _measurement(self, chunk: Chunk) -> tuple[Ints, Mixture, Scalar, Floats, Situation]:
+        rows, owner = chunk.rows(self.future.eye)
+        weights, fixed, shift, noise = (part[..., rows] for part in self._columns)
+        own, plain = chunk.own.take(owner), chunk.expected(owner, weights, fixed.T, shift)
+        plain = plain._replace(squared_scale=plain.squared_scale + noise * own.noise_variance)
+        quantiles = np.array([plain.quantile(p) for p in QUANTILES.values()])
+        spread = (quantiles[3] - quantiles[1]) / 2
+        at = self._situation(own, self.future.eye[rows], self.future.years[rows], spread)
+        return rows, own, plain, quantiles, at
+
+    def _trend(self, own: Mixture, eye: Ints, years: Floats, at: Situation | None = None) -> _Trend:
+        plain = own.combination(
+            self.population.variant.design.random(self.history.at(eye, years)).T
+        )
+        variance, noise = (
+            (own.weight * v).sum(axis=0) for v in (plain.squared_scale, own.noise_variance)
+        )
+        at = at or self._situation(own, eye, years, _QUARTILE * np.sqrt(variance + noise))
+        return _Trend(plain, *self.calibration.trend_change(at, variance / (variance + noise)))
+
+    def _placed(self, rows: Ints, columns: dict[str, Floats]) -> dict[str, tuple[Ints, Floats]]:
+        bounds = self._bounds[:, self.future.eye[rows]]
+        return {name: (rows, np.clip(values, *bounds)) for name, values in columns.items()}
+
+    def uncorrected(self, chunk: Chunk) -> Summary:
+        rows, _, _, quantiles, at = self._measurement(chunk)
+        return {"quantiles": (rows, quantiles), "situation": (rows, np.array(at))}
+
+    def forecasts(self, until: float | None, chunk: Chunk) -> Summary:
+        """A measurement's quantiles, the trend's, and the chance that the trend is past `until`."""
+        rows, own, _, quantiles, at = self._measurement(chunk)
+        columns = dict(zip(QUANTILES, self.calibration.quantiles(quantiles, at), strict=True))
+        trend = self._trend(own, self.future.eye[rows], self.future.years[rows], at)
+        mean, probabilities = trend.plain.mean(), list(QUANTILES.values())
+        wanted = [0, 4] if until is None else [0, 1, 3, 4]
+        old = np.tile(mean, (len(QUANTILES), 1))
+        old[wanted] = [trend.plain.quantile(probabilities[i]) for i in wanted]
+        new = mean + trend.shift + trend.stretches * (old - mean)
+        columns |= {"trend": new[MEDIAN], "trend_lower": new[0], "trend_upper": new[4]}
+        found = self._placed(rows, columns)
+        if until is not None:
+            new = new[MEDIAN] + ordered(new - new[MEDIAN])
+            below = trend.plain.cdf(_uncorrected(until, old, new)[0])
+            found["p_past"] = rows, below if self.population.variant.direction > 0 else 1 - below
+        return found
+
+    def scores(self, chunk: Chunk) -> Summary:
+        """A measurement's quantiles, and the log density of what `future` measured."""
+        rows, _, plain, old, at = self._measurement(chunk)
+        new = self.calibration.quantiles(old, at)
+        point, slope = _uncorrected(self.future.outcome[rows], old, new)
+        log_score = np.log(np.maximum(plain.pdf(point) * slope, 1e-300))
+        return self._placed(rows, dict(zip(QUANTILES, new, strict=True))) | {
+            "log_score": (rows, log_score)
+        }
+
+    def years_until(self, value: float, chunk: Chunk) -> Summary:
+        """The first time at which the trend is past `value` with probability 50%, 2.5% and 97.5%.
+
+        It is 0 if that holds at the first visit, and infinite if not within a century.
+        """
+        direction, each = self.population.variant.direction, np.arange(len(chunk.eyes))
+        # The limit on the worse side passes first.
+        asked = {
+            "": (0.5, MEDIAN),
+            "_lower": (0.025, 2 - 2 * direction),
+            "_upper": (0.975, 2 + 2 * direction),
+        }
+        below = np.empty((len(asked), len(_YEARS), len(each)))
+        for i, years in enumerate(_YEARS):
+            plain, shift, stretches = self._trend(chunk.own, chunk.eyes, np.full(len(each), years))
+            mean = plain.mean()
+            below[:, i] = [
+                plain.cdf(mean + (value - mean - shift) / stretches[q]) for _, q in asked.values()
+            ]
+        deviates = direction * special.ndtri(np.clip(below, 1e-15, 1 - 1e-15))
+        found = {}
+        for (suffix, (probability, _)), z in zip(
+            asked.items(), np.maximum.accumulate(deviates, axis=1), strict=True
+        ):
+            short = (z < special.ndtri(probability)).sum(axis=0)
+            after = np.clip(short, 1, len(_YEARS) - 1)
+            before, rise = z[after - 1, each], z[after, each] - z[after - 1, each]
+            share = np.clip((special.ndtri(probability) - before) / np.maximum(rise, 1e-12), 0, 1)
+            years = _YEARS[after - 1] + share * np.diff(_YEARS)[after - 1]
+            found[f"years_until{suffix}"] = (
+                chunk.eyes,
+                np.where(short == len(_YEARS), np.inf, years),
+            )
+        return found
 
 
-def years_until(value: float, direction: int, chunk: Chunk) -> Summary:
-    """The first time at which the trend is past `value` with probability 50%, 2.5% and 97.5%.
+def _uncorrected(value: Floats | float, old: Floats, new: Floats) -> tuple[Floats, Floats]:
+    """The point of the uncorrected forecast that matches `value`, and its derivative.
 
-    It is 0 if that holds at the first visit, and infinite if not within a century.
+    Calibration maps the `old` quantiles to the `new`, linearly between and beyond them.
     """
-    below = np.array([chunk.mixture.trend(years).cdf(value) for years in _YEARS])
-    z = np.maximum.accumulate(direction * special.ndtri(np.clip(below, 1e-15, 1 - 1e-15)))
-    found, each = {}, np.arange(len(chunk.eyes))
-    for suffix, probability in (("", 0.5), ("_lower", 0.025), ("_upper", 0.975)):
-        short = (z < special.ndtri(probability)).sum(axis=0)
-        after = np.clip(short, 1, len(_YEARS) - 1)
-        before, rise = z[after - 1, each], z[after, each] - z[after - 1, each]
-        share = np.clip((special.ndtri(probability) - before) / np.maximum(rise, 1e-12), 0, 1)
-        years = _YEARS[after - 1] + share * np.diff(_YEARS)[after - 1]
-        found[f"years_until{suffix}"] = chunk.eyes, np.where(short == len(_YEARS), np.inf, years)
-    return found
+    piece, each = (value > new[1:-1]).sum(axis=0), np.arange(old.shape[1])
+    slope = (np.diff(old, axis=0) / np.diff(new, axis=0))[piece, each]
+    return old[piece, each] + (value - new[piece, each]) * slope, slope

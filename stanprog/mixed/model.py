@@ -9,14 +9,19 @@ from typing import Any
 import numpy as np
 
 from stanprog.core.arrays import Floats
-from stanprog.core.bundle import plain
+from stanprog.core.bundle import plain, require_version
+from stanprog.mixed.calibration import Calibration
+from stanprog.mixed.design import Design
 from stanprog.mixed.eyes import Judgement
-from stanprog.mixed.forecast import Calibration
 from stanprog.mixed.kernel.posterior import Population
+from stanprog.mixed.request import Request, Scored
+from stanprog.mixed.score import score_eyes
+from stanprog.mixed.trial import Trial, simulate_trial
 from stanprog.mixed.variant import Variant
 from stanprog.visits.covariates import Term
+from stanprog.visits.table import Visits
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,32 +48,60 @@ class RatesModel:
     converged: bool
     simulated: bool
 
+    kind = "rates"
+
     @property
     def population(self) -> Population:
         return Population(self.variant, self.draws)
 
-    def stored(self) -> dict[str, Any]:
-        return plain(
-            {"format_version": FORMAT_VERSION, "kind": "rates", **dataclasses.asdict(self)}
-        )
+    @property
+    def direction(self) -> int:
+        return self.variant.direction
 
-    @classmethod
-    def read(cls, stored: Mapping[str, Any]) -> RatesModel:
-        parts = {field.name: stored[field.name] for field in dataclasses.fields(cls)}
-        parts |= {
-            "variant": Variant(**stored["variant"]),
-            "draws": {name: np.array(draws, float) for name, draws in stored["draws"].items()},
-            "calibration": Calibration(**stored["calibration"]),
-            "judgement": Judgement(**stored["judgement"]),
-        }
-        for name in ("covariates", "visit_covariates"):
-            parts[name] = [Term(**term) for term in stored[name]]
-        return cls(**parts)
+    def usable(self, visits: Visits, outcome: str) -> Visits:
+        return visits
+
+    def score(self, request: Request) -> Scored:
+        return score_eyes(self, request)
+
+    def simulate_trial(self, rng: np.random.Generator, trial: Trial) -> Floats:
+        return simulate_trial(self, rng, trial)
+
+    def stored(self) -> dict[str, Any]:
+        stamp = {"format_version": FORMAT_VERSION, "kind": self.kind}
+        return plain(stamp | dataclasses.asdict(self))
+
+
+def read_model(stored: Mapping[str, Any], name: str = "The model") -> RatesModel:
+    require_version(stored.get("format_version"), FORMAT_VERSION, name)
+    if stored["format_version"] == 1:
+        stored = _from_version_1(stored)
+    parts = {field.name: stored[field.name] for field in dataclasses.fields(RatesModel)}
+    variant = Variant(**stored["variant"] | {"design": Design(**stored["variant"]["design"])})
+    parts |= {
+        "variant": variant,
+        "draws": {n: np.array(stored["draws"][n], float) for n in variant.parameters},
+        "calibration": Calibration(**stored["calibration"]),
+        "judgement": Judgement(**stored["judgement"]),
+    }
+    for part in ("covariates", "visit_covariates"):
+        parts[part] = [Term(**term) for term in stored[part]]
+    return RatesModel(**parts)
+
+
+def _from_version_1(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Its skewed variable also entered the level, and its calibration left the trend alone."""
+    variant, calibration = dict(stored["variant"]), dict(stored["calibration"])
+    variant["design"] = {name: variant.pop(name) for name in ("eye_columns", "visit_columns")}
+    variant["skewed_level"] = variant["family"] in ("loggamma", "sech")
+    calibration["own_slope"], calibration["last_residual"] = calibration.pop("carry")
+    calibration |= {"persistence": 0.0, "of_trend": False}
+    return {**stored, "variant": variant, "calibration": calibration}
 
 
 def case_mix(population: Population, eye_design: Floats) -> dict[str, Floats]:
     middle = population.middle()
-    added = np.vstack(middle.expected(eye_design)) - np.vstack(middle.expected(0 * eye_design))
+    added = (middle.expected(eye_design) - middle.expected(0 * eye_design))[:2, 0]
     return {"mean": added.mean(axis=1), "covariance": np.cov(added)}
 
 

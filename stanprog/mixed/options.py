@@ -1,11 +1,11 @@
-"""Options of `rates`, and of the commands that refit its model."""
+"""Options of the commands that fit the mixed model."""
 
 import dataclasses
 from collections.abc import Mapping
 from typing import Any, Literal, Self
 
 from stanprog.core.errors import InputError, suggestion
-from stanprog.core.options import MAX_SIMULATED_EYES, Options, SamplingOptions, option
+from stanprog.core.options import SamplingOptions, option
 from stanprog.visits.options import CohortOptions
 
 Family = Literal["gaussian", "student", "loggamma", "sech"]
@@ -43,6 +43,12 @@ class ModelOptions(CohortOptions, SamplingOptions):
     noise: Literal["varying", "constant"] = option(
         "varying", "Whether some patients' measurements are noisier than others'."
     )
+    same_day: bool | None = option(
+        None, "Fellow eyes share part of a day's noise (default: with varying noise)."
+    )
+    first_visit: bool | None = option(
+        None, "An eye's first test has an offset, as from learning (default: with varying noise)."
+    )
     min_tail_df: float = option(4.0, "Floor of the Student degrees of freedom.", low=1, high=100)
     covariates: str = option(
         "", "Per-eye covariates of level and slope, such as 'age + C(site) + mean(iop)'."
@@ -76,6 +82,10 @@ class ModelOptions(CohortOptions, SamplingOptions):
             raise InputError("--family needs at least one distribution, such as student.")
         if self.categories and len(set(self.categories)) != 2:
             raise InputError(f"--categories must be two different rates, not {self.categories}.")
+        if self.same_day and self.nest == "eye":
+            raise InputError(
+                "--same-day links fellow eyes, which --nest eye takes as independent. Remove one."
+            )
         self.priors()
 
     @classmethod
@@ -105,18 +115,3 @@ class ModelOptions(CohortOptions, SamplingOptions):
             if not 0 < chosen[name] < 1e6:
                 raise InputError(f"--prior {name} must be a positive number, not '{value}'.")
         return chosen
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class RatesOptions(ModelOptions):
-    certainty: float = option(
-        0.95, "Probability above which an eye counts as progressing.", low=0.5, high=1
-    )
-    describe: str | None = option(
-        None, "Columns for the baseline table (default: the covariates, age and sex)."
-    )
-
-
-@dataclasses.dataclass(frozen=True, kw_only=True)
-class DemoOptions(Options):
-    eyes: int = option(1000, "Eyes to simulate.", low=20, high=MAX_SIMULATED_EYES)

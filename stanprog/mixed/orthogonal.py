@@ -1,4 +1,4 @@
-"""Coordinates in which the log-likelihood of `stan/rates.stan` is nearly quadratic.
+"""Coordinates in which the log-likelihood of `stan/mixed.stan` is nearly quadratic.
 
 In a balanced cohort the eyes' least-squares lines inform two covariance matrices apart: that
 of the difference between fellow eyes, and that of their sum. Each includes the sampling error
@@ -12,27 +12,38 @@ import dataclasses
 import numpy as np
 
 from stanprog.core.arrays import Floats
-from stanprog.visits.cohort import Cohort
+from stanprog.mixed.variant import Variant, correlation_names, covariance_factor, scale_names
 
 
 @dataclasses.dataclass(frozen=True)
 class Orthogonal:
-    """`error` is a typical line's sampling covariance (11, 12, 22) per unit of noise variance."""
+    """`error` is a typical line's sampling covariance, per unit of noise variance.
 
+    `shared` is the share of visits that are on the same day as the fellow eye's.
+    """
+
+    variant: Variant
     error: Floats
-
-    @classmethod
-    def of(cls, cohort: Cohort) -> Orthogonal:
-        r11, r12, r22 = cohort.reduced.design.T
-        a, b, c = np.mean([r11**2, r11 * r12, r12**2 + r22**2], axis=1)
-        return cls(np.array([[c], [-b], [a]]) / (a * c - b * b))
+    shared: float
 
     def __call__(self, stan: dict[str, Floats]) -> Floats:
-        s0, s1, rho = (stan[name].T for name in ("intercept_scale", "slope_scale", "correlation"))
-        total, columns = self.error * stan["noise_scale"] ** 2, []
-        for level, times in zip(range(len(s0)), (1, 2), strict=False):
-            total = total + times * np.array([s0**2, s0 * s1 * rho, s1**2])[:, level]
-            lean = total[1] / total[0]
-            columns += [np.log(total[0]), lean, np.log(total[2] - lean * total[1])]
-        columns += [np.log(stan["noise_scale"]), stan["tail_df"] ** -0.5, stan["noise_df"] ** -0.5]
+        levels, effects = self.variant.levels, self.variant.design.effects
+        names = [n for f in (scale_names, correlation_names) for v in levels for n in f(v, effects)]
+        named = dict(zip(names, [*stan["scales"].T, *stan["correlations"].T], strict=True))
+        noise, share = stan["noise_scale"][:, None], stan["same_day_share"]
+        excess = self.shared * share.sum(axis=1)[:, None, None]
+        between, columns = 0, []
+        for level, times, sign in zip(levels, (1, 2), (-1, 1), strict=False):
+            factor = covariance_factor(named, level, effects)
+            between = between + times * factor @ factor.swapaxes(1, 2)
+            root = np.linalg.cholesky(
+                between + self.error * noise[..., None] ** 2 * (1 + sign * excess)
+            )
+            diagonal = np.einsum("kii->ki", root)
+            rows, earlier = np.tril_indices(len(effects), -1)
+            columns += [np.log(diagonal), root[:, rows, earlier] / diagonal[:, earlier]]
+        columns += [
+            np.log(noise) + np.log1p(-(share**2)).sum(axis=1, keepdims=True) * self.shared / 4
+        ]
+        columns += [np.arctanh(share), stan["tail_df"] ** -0.5, stan["noise_df"] ** -0.5]
         return np.column_stack([*columns, stan["skew"]])

@@ -3,10 +3,15 @@
 from __future__ import annotations
 
 import dataclasses
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
 
 import numpy as np
 
 from stanprog.core.errors import InputError
+from stanprog.mixed.design import Design
+from stanprog.mixed.families import FAMILIES
 from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.variant import Variant
 from stanprog.visits import covariates
@@ -14,15 +19,18 @@ from stanprog.visits.cohort import Cohort
 from stanprog.visits.covariates import Term
 from stanprog.visits.files import Source
 from stanprog.visits.header import normal
+from stanprog.visits.least_squares import least_squares
 from stanprog.visits.rules import apply_eye_rules, apply_test_rules
 from stanprog.visits.table import Visits, read_visits
 
 LEAST_EYES = 5
+LEAST_SHARED_DAYS = 10
 SIGNAL_COLUMNS = ("signal_strength", "signal")
 RESERVED = {
     "intercept",
     "slope",
     "noise_scale",
+    "same_day_share",
     "tail_df",
     "noise_df",
     "shape",
@@ -51,26 +59,50 @@ class Prepared:
             family,
             nested=self.options.nest == "patient",
             varying=self.options.noise == "varying",
-            min_tail_df=self.options.min_tail_df if family == "student" else 1.0,
+            min_tail_df=self.options.min_tail_df if FAMILIES[family].heavy_tailed else 1.0,
             direction=self.options.direction,
-            eye_columns=covariates.column_names(self.eye_terms),
-            visit_columns=covariates.column_names(self.visit_terms),
+            design=Design(
+                covariates.column_names(self.eye_terms),
+                covariates.column_names(self.visit_terms),
+                first_visit=bool(self.options.first_visit),
+            ),
+            same_day=bool(self.options.same_day),
         )
 
-    def check(self, cohort: Cohort, part: str = "") -> None:
-        """Refuse a cohort, or the `part` of it that a study refits, if it cannot be fitted."""
-        try:
-            _check_outcome(cohort, self.options.outcome)
-            if self.options.noise == "varying":
-                _check_varying_noise(cohort, self.options)
-            _check_covariates(cohort, self.variant("gaussian"))
-        except InputError as error:
-            raise InputError(f"{part}{error}") from None
+    def suited_to(self, parts: Sequence[tuple[str, Cohort]]) -> Prepared:
+        """Without the terms that the cohort, or a part that a study refits, cannot identify.
+
+        A part that cannot be fitted at all is refused, with its words in front of the message.
+        """
+        options, notes = self.options, list(self.notes)
+        plain = dataclasses.replace(self.variant("gaussian").design, first_visit=False)
+        for words, cohort in parts:
+            try:
+                _check_outcome(cohort, options)
+                if options.noise == "varying":
+                    _check_varying_noise(cohort, options)
+                _check_covariates(cohort, plain)
+            except InputError as error:
+                raise InputError(f"{words}{error}") from None
+        obstacles = {
+            "same_day": partial(_against_same_day, options),
+            "first_visit": partial(_against_first_visit, plain),
+        }
+        chosen: dict[str, Any] = {}
+        for name, obstacle in obstacles.items():
+            asked = getattr(options, name)
+            wanted = options.noise == "varying" if asked is None else asked
+            reasons = [reason for _, cohort in parts if wanted and (reason := obstacle(cohort))]
+            notes += [f"The model has no {name.replace('_', '-')} term: {r}." for r in reasons[:1]]
+            chosen[name] = wanted and not reasons
+        return dataclasses.replace(
+            self, options=dataclasses.replace(options, **chosen), notes=notes
+        )
 
 
 def prepare(data: Source, options: ModelOptions) -> Prepared:
     visits = read_visits(data, options, [options.outcome])
-    notes = visits.notes()
+    notes = []
     if options.preset == "rnfl" and options.quality is None:
         rules = [f"{name}>=7" for name in SIGNAL_COLUMNS if visits.sheet.has(name)][:1]
         options = dataclasses.replace(options, quality=tuple(rules))
@@ -91,8 +123,9 @@ def prepare(data: Source, options: ModelOptions) -> Prepared:
     cohort = Cohort.of(visits, visits.numbers(options.outcome), eye_terms, visit_terms)
     paired = (cohort.fellow >= 0).any()
     options = dataclasses.replace(options, nest=options.nest or ("patient" if paired else "eye"))
-    prepared = Prepared(options, visits, cohort, eye_terms, visit_terms, notes)
-    prepared.check(cohort)
+    prepared = Prepared(options, visits, cohort, eye_terms, visit_terms, visits.notes() + notes)
+    prepared = prepared.suited_to([("", cohort)])
+    _check_third_visits(cohort)
     return prepared
 
 
@@ -114,7 +147,36 @@ def _check_names(eye_terms: list[Term], visit_terms: list[Term], options: ModelO
         )
 
 
-def _check_outcome(cohort: Cohort, outcome: str) -> None:
+def _against_same_day(options: ModelOptions, cohort: Cohort) -> str:
+    """Only eyes with a third visit have residuals, in which a shared day could show."""
+    if options.nest == "eye":
+        return (
+            "--nest eye takes the eyes as independent"
+            if (cohort.fellow >= 0).any()
+            else "no patient has two eyes"
+        )
+    informative = (cohort.visits > 2)[cohort.eye]
+    if (
+        informative & (cohort.same_day >= 0) & informative[cohort.same_day]
+    ).sum() < 2 * LEAST_SHARED_DAYS:
+        return f"fellow eyes with three or more visits share fewer than {LEAST_SHARED_DAYS} days"
+    return ""
+
+
+def _against_first_visit(plain: Design, cohort: Cohort) -> str:
+    if (cohort.visits > 2).sum() < LEAST_EYES:
+        return f"fewer than {LEAST_EYES} eyes have a third visit"
+    try:
+        _check_covariates(cohort, dataclasses.replace(plain, first_visit=True))
+    except InputError:
+        return "the visit covariates already mark the first visit"
+    return "a covariate has its name" * (
+        "first_visit" in [*plain.eye_columns, *plain.visit_columns]
+    )
+
+
+def _check_outcome(cohort: Cohort, options: ModelOptions) -> None:
+    outcome = options.outcome
     if cohort.eyes < LEAST_EYES:
         raise InputError(f"Too few eyes: a mixed model needs {LEAST_EYES}. Add more eyes.")
     if np.ptp(cohort.outcome) == 0:
@@ -122,17 +184,26 @@ def _check_outcome(cohort: Cohort, outcome: str) -> None:
             f"The outcome '{outcome}' is constant ({cohort.outcome[0]:g} at every visit), so it "
             "has no rate. Check --outcome."
         )
-    reduced = cohort.reduced
-    if (reduced.visits > 1).sum() < 2:
+    if (cohort.visits > 1).sum() < 2:
         raise InputError(
             "Fewer than two eyes have a second visit, so there is no rate to estimate. Check "
             "--patient and --time, or add follow-up visits."
         )
-    spare = np.maximum(reduced.visits - 2, 0).sum()
-    if spare > 2 and reduced.squares[:, 0, 0].sum() < 1e-12 * spare * cohort.outcome.var():
+    spare = np.maximum(cohort.visits - 2, 0).sum()
+    if spare > 2 and least_squares(cohort).rss.sum() < 1e-12 * spare * cohort.outcome.var():
         raise InputError(
             f"In every eye '{outcome}' is constant or lies exactly on a line, so there is no noise "
             "to model. Check that --outcome names the measurement itself."
+        )
+
+
+def _check_third_visits(cohort: Cohort) -> None:
+    """Without them, only very different intervals can tell noise from differences in slope."""
+    intervals = cohort.years[cohort.order == 1]
+    if cohort.visits.max() < 3 and intervals.std() < intervals.mean() / 4:
+        raise InputError(
+            "No eye has a third visit, and all have their second after about the same time, so "
+            "noise and the eyes' slopes cannot be told apart. Add a third visit for some eyes."
         )
 
 
@@ -142,8 +213,8 @@ def _check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
     Where the gain wins, the posterior has no peak.
     """
     cluster = cohort.patient if options.nest == "patient" else np.arange(cohort.eyes)
-    spare = np.bincount(cluster, np.maximum(cohort.reduced.visits - 2, 0))
-    exact = np.bincount(cluster, cohort.reduced.squares[:, 0, 0]) < 1e-12 * cohort.outcome.var()
+    spare = np.bincount(cluster, np.maximum(cohort.visits - 2, 0))
+    exact = np.bincount(cluster, least_squares(cohort).rss) < 1e-12 * cohort.outcome.var()
     if spare[exact].sum() > max(0.8 * (~exact).sum(), 2):
         raise InputError(
             f"In {(exact & (spare > 0))[cluster].sum():,} eyes '{options.outcome}' never leaves a "
@@ -152,13 +223,17 @@ def _check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
         )
 
 
-def _check_covariates(cohort: Cohort, variant: Variant) -> None:
-    by_eye, years = cohort.eye_design[cohort.eye], cohort.years[:, None]
-    if cohort.eyes < len(variant.eye_columns) + LEAST_EYES:
+def _check_covariates(cohort: Cohort, design: Design) -> None:
+    if cohort.eyes < len(design.eye_columns) + LEAST_EYES:
         raise InputError(
-            f"Too few eyes: {cohort.eyes} cannot support {len(variant.eye_columns)} covariate "
+            f"Too few eyes: {cohort.eyes} cannot support {len(design.eye_columns)} covariate "
             "columns. Use fewer covariates."
         )
-    names = [*variant.eye_columns, "time", *(f"slope:{name}" for name in variant.eye_columns)]
-    matrix = np.hstack([by_eye, years, by_eye * years, cohort.visit_design])
-    covariates.require_independent(matrix, [*names, *variant.visit_columns])
+    _, random, fixed, by_eye = design.matrices(cohort)
+    by_eye, terms = np.column_stack([np.ones(cohort.eyes), by_eye]), design.eye_terms[1:]
+    terms.sort(key=lambda term: term.effect)
+    columns = [random[:, term.effect] * by_eye[cohort.eye, term.column] for term in terms]
+    names = ["time" if term.name == "slope" else term.name for term in terms]
+    covariates.require_independent(
+        np.column_stack([*columns, fixed]), [*names, *design.fixed_names]
+    )

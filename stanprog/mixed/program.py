@@ -1,4 +1,4 @@
-"""`stan/rates.stan` set up for a cohort, and its parameters back in the user's units."""
+"""`stan/mixed.stan` set up for a cohort, and its parameters back in the user's units."""
 
 from __future__ import annotations
 
@@ -9,21 +9,23 @@ from typing import Any
 
 import numpy as np
 
-from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.arrays import Flags, Floats
 from stanprog.engine import cmdstan
 from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
+from stanprog.mixed.blocks import Block, split_clusters
+from stanprog.mixed.design import SLOPE, Matrices
 from stanprog.mixed.orthogonal import Orthogonal
-from stanprog.mixed.skew import SKEWS
-from stanprog.mixed.variant import Variant
+from stanprog.mixed.variant import Variant, correlation_names, scale_names
 from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
 
-SOURCE = STAN / "rates.stan"
-FAMILIES = ["gaussian", "student", "loggamma", "sech"]
-# Beyond these the distributions hardly change, and only the quadrature's cost grows.
+SOURCE = STAN / "mixed.stan"
+# Beyond this a distribution hardly changes, and only the quadrature's cost grows.
 MAX_DF = 1000.0
-SKEW_LIMITS = {"loggamma": (0.001, 0.1**-0.5), "sech": (0.03, 0.97)}
-LEVELS = ["eye", "patient"]
+MAX_SHARE = 0.99
+# Eyes per block. A skewed cluster's nested integrals take far more memory than the rest.
+BLOCK, SKEWED_BLOCK = 256, 16
 
 
 @dataclasses.dataclass(frozen=True)
@@ -36,169 +38,170 @@ class Program:
     fineness: float = 1.0
 
     @functools.cached_property
+    def scaling(self) -> tuple[Matrices, Matrices]:
+        """Each column's centre and unit. The effects' columns keep their zero."""
+        raw = self.variant.design.matrices(self.cohort)
+        centres = Matrices._make(columns.mean(axis=0) for columns in raw)
+        units = Matrices._make(columns.std(axis=0) for columns in raw)
+        units = units._replace(
+            outcome=self.variant.direction * units.outcome, random=np.append(1, units.random[1:])
+        )
+        return centres._replace(random=0 * units.random), units
+
+    @property
     def unit(self) -> float:
         """The outcome's SD, negative when higher is worse."""
-        return self.variant.direction * float(self.cohort.outcome.std())
+        return float(self.scaling[1].outcome)
 
-    @functools.cached_property
-    def standard(self) -> Cohort:
+    def standard(self, cohort: Cohort) -> Matrices:
         """Rounded, so that a change of units gives Stan the very same numbers."""
-
-        def scaled(x: Floats) -> Floats:
-            return ((x - x.mean(axis=0)) / x.std(axis=0)).round(9)
-
-        cohort = self.cohort
-        return dataclasses.replace(
-            cohort,
-            years=(cohort.years / cohort.years.std()).round(9),
-            outcome=self.variant.direction * scaled(cohort.outcome),
-            eye_design=scaled(cohort.eye_design),
-            visit_design=scaled(cohort.visit_design),
-        )
+        parts = zip(self.variant.design.matrices(cohort), *self.scaling, strict=True)
+        return Matrices._make(((raw - centre) / unit).round(9) for raw, centre, unit in parts)
 
     @property
     def log_jacobian(self) -> float:
         """Add it to Stan's log-likelihood for that of the outcome in its own units."""
         return -len(self.cohort.outcome) * float(np.log(abs(self.unit)))
 
-    def stan_order(self, cohort: Cohort) -> Ints:
-        """First eyes of pairs, then their fellows, then clusters of one."""
-        index = np.arange(cohort.eyes)
-        fellow = cohort.fellow if self.variant.nested else np.full(len(index), -1)
-        return np.concatenate([index[fellow > index], fellow[fellow > index], index[fellow < 0]])
-
     def target(self) -> Target:
-        orthogonal = Orthogonal.of(self.standard)
-        return Target(SOURCE, self._data(self.standard), self._parameters(), orthogonal=orthogonal)
+        random, cohort = self.standard(self.cohort).random, self.cohort
+        shared = (cohort.same_day >= 0).mean() if self.variant.same_day else 0.0
+        error = np.linalg.inv(random.T @ random / cohort.eyes)
+        orthogonal = Orthogonal(self.variant, error, shared)
+        return Target(
+            SOURCE, self._data(self._blocks(cohort)), self._parameters, orthogonal=orthogonal
+        )
 
     def log_likelihoods(self, draws: Mapping[str, Floats], only: Flags | None = None) -> Floats:
         """By Stan, shaped (draws, eyes). Fellow eyes each hold half of their cluster's."""
-        cohort = self.standard if only is None else self.standard.only_eyes(only)
-        data = self._data(cohort) | {"pointwise": 1}
-        target = Target(SOURCE, data, self._parameters())
-        found = cmdstan.generated(target, False, self.points(draws)).filter(like="by_cluster")
-        pairs, alone = np.split(found.to_numpy(), [data["pairs"]], axis=1)
-        by_eye = np.hstack([pairs / 2, pairs / 2, alone])[:, np.argsort(self.stan_order(cohort))]
-        visits = cohort.reduced.visits
-        if self.variant.nested:
-            visits = np.where(cohort.fellow < 0, visits, (visits + visits[cohort.fellow]) / 2)
-        return by_eye - visits * np.log(abs(self.unit))
+        cohort = self.cohort if only is None else self.cohort.only_eyes(only)
+        blocks = self._blocks(cohort)
+        data = self._data(blocks) | {"pointwise": 1}
+        found = cmdstan.generated(Target(SOURCE, data, self._parameters), False, self.points(draws))
+        values = found.filter(like="by_cluster").to_numpy() - data["visits"] * np.log(
+            abs(self.unit)
+        )
+        ends = np.cumsum([len(block.visits) for block in blocks])
+        by_eye = np.empty((len(values), cohort.eyes))
+        for block, part in zip(blocks, np.split(values, ends[:-1], axis=1), strict=True):
+            by_eye[:, block.eyes] = part[:, None] / len(block.eyes)
+        return by_eye
 
-    def _data(self, cohort: Cohort) -> dict[str, Any]:
-        variant, order = self.variant, self.stan_order(cohort)
-        reduced, columns = cohort.reduced, len(variant.visit_columns)
-        by_eye = np.argsort(np.argsort(order)[cohort.eye], kind="stable")
-        leftover = reduced.leftover[by_eye if columns else by_eye[:0]]
+    def _blocks(self, cohort: Cohort) -> list[Block]:
+        variant, matrices = self.variant, self.standard(cohort)
+        slow = variant.distribution.skew and (variant.nested or variant.varying)
+        clusters = split_clusters(cohort, variant.nested, SKEWED_BLOCK if slow else BLOCK)
+        return [Block.of(cohort, matrices, eyes, variant.same_day) for eyes in clusters]
+
+    def _data(self, blocks: list[Block]) -> dict[str, Any]:
+        variant, design, family = self.variant, self.variant.design, self.variant.distribution
+        numbers = [self._flat(block) for block in blocks]
+        visits = np.concatenate([block.visits for block in blocks])
         return {
-            "family": FAMILIES.index(variant.family) + 1,
-            "nested": int(variant.nested),
+            "family": family.code,
+            "levels": len(variant.levels),
             "varying": int(variant.varying),
-            "fineness": self.fineness,
-            "eyes": cohort.eyes,
-            "pairs": int(variant.nested * (cohort.fellow >= 0).sum()) // 2,
-            "visits": reduced.visits[order],
-            "design": reduced.design[order],
-            "projected": reduced.projected[order, :, 0],
-            "within": reduced.squares[order, 0, 0],
-            "eye_columns": len(variant.eye_columns),
-            "eye_covariates": cohort.eye_design[order].T,
-            "visit_columns": columns,
-            "projected_covariates": reduced.projected[order, :, 1:].T.reshape(-1, 2 * len(order)),
-            "leftovers": len(leftover),
-            "leftover": leftover[:, 0],
-            "leftover_covariates": leftover[:, 1:].T,
+            "same_day": int(variant.same_day),
+            "effects": len(design.effects),
+            "eye_columns": len(design.eye_columns),
+            "eye_terms": len(design.eye_terms),
+            "term_effect": [term.effect + 1 for term in design.eye_terms],
+            "term_column": [term.column + 1 for term in design.eye_terms],
+            "visit_columns": len(design.fixed_names),
+            "steps": self._parameters[0].multiplier,
+            "blocks": len(blocks),
+            "shapes": [[*b.eyes.shape[::-1], *b.roots.shape[1:3]] for b in blocks],
+            "lengths": [len(part) for part in numbers],
+            "total_length": sum(map(len, numbers)),
+            "numbers": np.concatenate(numbers),
+            "clusters": len(visits),
+            "visits": visits,
+            "shared_days": np.concatenate([block.shared_days for block in blocks]),
             **{f"prior_{name}": value for name, value in self.priors.items()},
-            "min_tail_df": variant.min_tail_df if variant.family == "student" else 1,
+            "min_tail_df": variant.min_tail_df if family.heavy_tailed else 1,
             "max_df": MAX_DF,
-            "skew_limits": SKEW_LIMITS.get(variant.family, (0, 1)),
-            **{f"{name}_step": step for name, step in self._steps.items()},
+            "max_share": MAX_SHARE,
+            "skew_limits": family.skew_limits,
             "pointwise": 0,
         }
 
-    @functools.cached_property
-    def _steps(self) -> dict[str, float]:
-        """The standard errors of a slope and a visit effect, as shares of a level's."""
-        start = self._start
-        spread = np.sqrt((self.standard.reduced.design[:, 2] ** 2).mean())
-        slope = np.hypot(start["slope_scale"], start["noise"] / spread)
-        visit = start["noise"] / np.sqrt(self.standard.reduced.visits.mean())
-        return {"slope": round(slope, 4) + 1e-4, "visit": round(visit, 4) + 1e-4}
+    def _flat(self, block: Block) -> Floats:
+        """In the order that `block_job` reads."""
+        packed = block.zz[:, *np.triu_indices(block.zz.shape[1])]
+        parts = self.fineness, block.visits, packed, block.zw, block.roots, block.covariates
+        return np.concatenate([np.ravel(part) for part in parts])
 
     @functools.cached_property
-    def _start(self) -> dict[str, float]:
-        reduced = self.standard.reduced
-        spare = np.maximum(reduced.visits - 2, 0).sum()
-        noise = np.sqrt(reduced.squares[:, 0, 0].sum() / spare) if spare else 0.3
-        spread, rise = reduced.design[:, 2], reduced.projected[:, 1, 0]
-        slope = spread @ rise / (spread @ spread)
-        excess = ((rise - slope * spread) ** 2).sum() - noise**2 * (spread > 0).sum()
-        slope_scale = np.sqrt(max(excess / (spread @ spread), (0.2 * noise) ** 2))
-        return {"slope": slope, "slope_scale": slope_scale, "noise": noise}
-
     def _parameters(self) -> tuple[Parameter, ...]:
-        variant, steps = self.variant, self._steps
-        levels, family = 1 + variant.nested, variant.family
-        slope, noise = self._start["slope"], self._start["noise"]
-        slope_scale = self._start["slope_scale"] / levels**0.5
-        floor = variant.min_tail_df
-        skew = [0.5] * (family in SKEWS)
+        """They start at estimates by moments, from each eye's least-squares line."""
+        variant, design, family = self.variant, self.variant.design, self.variant.distribution
+        standard = self.standard(self.cohort)
+        years = standard.random[:, SLOPE]
+        lines = least_squares(
+            dataclasses.replace(self.cohort, outcome=standard.outcome, years=years)
+        )
+        noise = lines.pooled_noise if (lines.df > 0).any() else 0.3
+        weights, slopes = lines.sxx / lines.sxx.sum(), np.nan_to_num(lines.slope)
+        slope, error = weights @ slopes, noise / np.sqrt(lines.sxx.mean())
+        excess = weights @ (slopes - slope) ** 2 - error**2 * (weights > 0).mean()
+        spread = np.sqrt(max(excess, (0.2 * noise) ** 2))
+
+        levels, others = len(variant.levels), len(design.effects) - 1
+        start = np.zeros(len(design.eye_terms) + len(design.fixed_names))
+        start[:2] = -slope * years.mean(), slope
+        steps = [np.hypot(spread, error) if term.effect else 1 for term in design.eye_terms]
+        steps += [noise / np.sqrt(self.cohort.visits.mean())] * len(design.fixed_names)
+        scales = 0.8 * np.tile([1, *[spread] * others], levels) / levels**0.5
+        floor, skew = variant.min_tail_df, [0.5] * (family.skew is not None)
         return (
-            Parameter("intercept", round(-slope * self.standard.years.mean(), 6), linear=True),
-            Parameter("slope", round(slope, 6), linear=True, multiplier=steps["slope"]),
-            Parameter("level_effects", np.zeros(len(variant.eye_columns)), linear=True),
             Parameter(
-                "slope_effects",
-                np.zeros(len(variant.eye_columns)),
-                linear=True,
-                multiplier=steps["slope"],
+                "coefficients", start.round(6), linear=True, multiplier=np.round(steps, 4) + 1e-4
             ),
-            Parameter(
-                "visit_effects",
-                np.zeros(len(variant.visit_columns)),
-                linear=True,
-                multiplier=steps["visit"],
-            ),
-            Parameter("intercept_scale", np.full(levels, 0.8 / levels**0.5), 0),
-            Parameter("slope_scale", np.full(levels, round(0.8 * slope_scale, 6) + 1e-6), 0),
-            Parameter("correlation", np.zeros(levels), -1, 1),
+            Parameter("scales", scales.round(6) + 1e-6, 0),
+            Parameter("correlations", np.zeros(levels * others * (others + 1) // 2), -1, 1),
             Parameter("noise_scale", round(noise, 6) + 1e-6, 0, skewed=True),
-            Parameter("tail_df", [floor + 3] * (family == "student"), floor, MAX_DF, skewed=True),
+            Parameter("same_day_share", [0.2] * variant.same_day, -MAX_SHARE, MAX_SHARE),
+            Parameter("tail_df", [floor + 3] * family.heavy_tailed, floor, MAX_DF, skewed=True),
             Parameter("noise_df", [8.0] * variant.varying, 1, MAX_DF, skewed=True),
-            Parameter("skew", skew, *SKEW_LIMITS.get(family, (0, 1)), skewed=family == "loggamma"),
+            Parameter("skew", skew, *family.skew_limits, skewed=family.shape_power != 1),
         )
 
     def report(self, stan: dict[str, Floats]) -> dict[str, Floats]:
         """Stan's parameters, with any leading axes, under their public names and units."""
-        cohort, variant = self.cohort, self.variant
-        level, rate = self.unit, self.unit / cohort.years.std()
-        on_level = level * stan["level_effects"] / cohort.eye_design.std(axis=0)
-        on_slope = rate * stan["slope_effects"] / cohort.eye_design.std(axis=0)
-        on_visit = level * stan["visit_effects"] / cohort.visit_design.std(axis=0)
-        eye_mean, visit_mean = cohort.eye_design.mean(axis=0), cohort.visit_design.mean(axis=0)
-        shift = cohort.outcome.mean() - on_level @ eye_mean - on_visit @ visit_mean
-        named = {
-            "intercept": level * stan["intercept"] + shift,
-            "slope": rate * stan["slope"] - on_slope @ eye_mean,
-        }
-        for i, name in enumerate(variant.eye_columns):
-            named |= {name: on_level[..., i], f"slope:{name}": on_slope[..., i]}
-        named |= {name: on_visit[..., i] for i, name in enumerate(variant.visit_columns)}
-        for i, name in enumerate(LEVELS[: 1 + variant.nested]):
-            named[f"{name}_intercept_scale"] = abs(level) * stan["intercept_scale"][..., i]
-            named[f"{name}_slope_scale"] = abs(rate) * stan["slope_scale"][..., i]
-            named[f"{name}_correlation"] = stan["correlation"][..., i]
-        named["noise_scale"] = abs(level) * stan["noise_scale"]
-        named |= {n: stan[n][..., 0] for n in ("tail_df", "noise_df") if stan[n].shape[-1]}
-        if variant.family in SKEWS:
-            named["shape"] = stan["skew"][..., 0] ** (-2 if variant.family == "loggamma" else 1)
+        variant, design, (centres, units) = self.variant, self.variant.design, self.scaling
+        coefficients = iter(np.moveaxis(stan["coefficients"], -1, 0))
+        per_effect, named = self.unit / units.random, {}
+        for term in design.eye_terms:
+            unit = units.by_eye[term.column - 1] if term.column else 1
+            named[term.name] = next(coefficients) * per_effect[term.effect] / unit
+            if term.column:
+                named[design.effects[term.effect]] -= (
+                    named[term.name] * centres.by_eye[term.column - 1]
+                )
+        named["intercept"] += centres.outcome
+        for name, centre, unit in zip(design.fixed_names, centres.fixed, units.fixed, strict=True):
+            named[name] = next(coefficients) * self.unit / unit
+            named["intercept"] -= named[name] * centre
+        scales, correlations = (
+            iter(np.moveaxis(stan[n], -1, 0)) for n in ("scales", "correlations")
+        )
+        for level in variant.levels:
+            for name, unit in zip(scale_names(level, design.effects), per_effect, strict=True):
+                named[name] = abs(unit) * next(scales)
+            named |= {name: next(correlations) for name in correlation_names(level, design.effects)}
+        named["noise_scale"] = abs(self.unit) * stan["noise_scale"]
+        optional = ("same_day_share", "tail_df", "noise_df")
+        named |= {name: stan[name][..., 0] for name in optional if stan[name].shape[-1]}
+        if variant.distribution.skew:
+            named["shape"] = stan["skew"][..., 0] ** variant.distribution.shape_power
         return named
 
     def points(self, named: Mapping[str, Floats]) -> Floats:
-        """Undo `report`, which but for log-gamma's shape only shifts and scales."""
-        target = Target(SOURCE, {}, self._parameters())
+        """Undo `report`, which but for the shape's power only shifts and scales."""
+        target = Target(SOURCE, {}, self._parameters)
         start, steps = target.each("start"), 0.1 * np.eye(len(target.columns))
         images = self.report(target.named(np.vstack([start, start + steps])))
-        powers = {"shape": -0.5} if self.variant.family == "loggamma" else {}
+        powers = {"shape": 1 / self.variant.distribution.shape_power}
         known, given = (
             np.column_stack([values[name] ** powers.get(name, 1) for name in images])
             for values in (images, named)

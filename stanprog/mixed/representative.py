@@ -4,24 +4,30 @@ An eye's posterior is smooth in the population parameters, so matching their mea
 covariance exactly makes a few dozen draws as good as thousands of random ones.
 """
 
+import math
 from collections.abc import Mapping
 
 import numpy as np
 
 from stanprog.core.arrays import Floats
+from stanprog.mixed.families import Family
 from stanprog.mixed.kernel.posterior import DRAWS_PER_GROUP
 
 # Below this many eyes the population is uncertain enough to need more draws.
 SMALL_COHORT = 1000
+DRAWS_PER_PARAMETER = 1.5
 # Powers that make a parameter's effect on the likelihood nearly linear.
 _POWERS = {"tail_df": -0.5, "noise_df": -0.5}
 
 
-def representative(draws: Mapping[str, Floats], family: str, eyes: int) -> dict[str, Floats]:
+def representative(draws: Mapping[str, Floats], family: Family, eyes: int) -> dict[str, Floats]:
     """In order of the slopes' scale, so that neighbours can be pooled."""
-    powers = _POWERS | ({"shape": -0.5} if family == "loggamma" else {})
+    powers = _POWERS | {"shape": 1 / family.shape_power}
     every = np.column_stack([value.ravel() ** powers.get(n, 1) for n, value in draws.items()])
-    groups = max(-(-2 * len(draws) // DRAWS_PER_GROUP), 4 if eyes < SMALL_COHORT else 1)
+    groups = max(
+        math.ceil(DRAWS_PER_PARAMETER * len(draws) / DRAWS_PER_GROUP),
+        4 if eyes < SMALL_COHORT else 1,
+    )
     picks = (np.arange(groups * DRAWS_PER_GROUP) + 0.5) / (groups * DRAWS_PER_GROUP)
     ranked = np.argsort(draws["eye_slope_scale"].ravel(), kind="stable")
 

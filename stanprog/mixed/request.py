@@ -2,43 +2,57 @@
 
 import dataclasses
 import functools
+from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.uses.predict.options import PredictOptions
 from stanprog.visits.table import Visits
+
+# In a fit's stored visits: years since the patient's first, which keep fellow eyes' days together.
+PATIENT_YEARS = "patient's years"
+
+
+class Scored(NamedTuple):
+    """A line per eye, and a line per forecast of `Request.wanted`."""
+
+    eyes: pd.DataFrame
+    forecast: pd.DataFrame
+    notes: list[str]
 
 
 @dataclasses.dataclass(frozen=True)
 class Request:
-    """`visits` includes those to be forecast, whose `outcome` is NaN.
+    """`visits` includes those to be forecast, which have no value in the column `name`.
 
-    `years` has, for each line of `visits.table`, the time since the eye's first measurement.
+    No eye may start with such visits and be measured later. The rest are options of `predict`.
     """
 
     visits: Visits
-    outcome: Floats
-    years: Floats
-    options: PredictOptions
+    name: str
+    from_zero: bool = False
+    at: Sequence[float] = ()
+    until: float | None = None
+    age: str | None = None
+    limits: Sequence[float] | None = None
 
-    @classmethod
-    def of(cls, visits: Visits, options: PredictOptions, *, from_zero: bool) -> "Request":
-        """No eye may start with empty visits and be measured later.
+    @functools.cached_property
+    def outcome(self) -> Floats:
+        return self.visits.numbers(self.name)
+
+    @functools.cached_property
+    def years(self) -> Floats:
+        """For each line of `visits.table`, the time since the eye's first measurement.
 
         An eye that was never measured counts from its first row or, where the model's
         times counted `from_zero` at baseline, from 0.
         """
-        table, outcome = visits.table, visits.numbers(str(options.outcome))
-        unmeasured = np.isnan(outcome[table["visit"] == 0])[table["eye_index"]]
-        from_zero = from_zero and not visits.dated
-        years = np.where(unmeasured & from_zero, table["time"], table["years"])
-        return cls(visits, outcome, years, options)
-
-    @property
-    def name(self) -> str:
-        return str(self.options.outcome)
+        table = self.visits.table
+        unmeasured = np.isnan(self.outcome[table["visit"] == 0])[table["eye_index"]]
+        from_zero = self.from_zero and not self.visits.dated
+        return np.where(unmeasured & from_zero, table["time"], table["years"])
 
     def known(self) -> Visits:
         """The same eyes without the rows to forecast, whose covariates lie in the future.
@@ -56,7 +70,7 @@ class Request:
         line = np.flatnonzero(np.isnan(self.outcome))
         eye = self.visits.table["eye_index"].to_numpy()
         rows = pd.DataFrame({"eye_index": eye[line], "years": self.years[line], "line": line})
-        at, eyes = np.array(self.options.at, float), len(self.visits.eyes)
+        at, eyes = np.array(self.at, float), len(self.visits.eyes)
         times = {"eye_index": np.repeat(np.arange(eyes), len(at)), "years": np.tile(at, eyes)}
         both = pd.concat([rows, pd.DataFrame(times | {"line": -1})])
         both = both.drop_duplicates(["eye_index", "years"])

@@ -1,58 +1,56 @@
-"""New eyes scored from a rates model."""
+"""New eyes scored and forecast from a fitted mixed model."""
+
+from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
 
 from stanprog.mixed.eyes import eye_table, summarise_eyes
-from stanprog.mixed.forecast import Forecaster, years_until
-from stanprog.mixed.kernel.posterior import Chunk, Summary
-from stanprog.mixed.model import RatesModel
-from stanprog.mixed.request import Request
+from stanprog.mixed.forecast import Forecaster
+from stanprog.mixed.kernel.posterior import Summariser
+from stanprog.mixed.request import Request, Scored
 from stanprog.visits import covariates
 from stanprog.visits.cohort import Cohort
 
-FORECAST = [
-    "predicted",
-    "lower_50",
-    "upper_50",
-    "lower",
-    "upper",
-    "trend",
-    "trend_lower",
-    "trend_upper",
-]
+if TYPE_CHECKING:
+    from stanprog.mixed.model import RatesModel
+
+MEASUREMENT = ["predicted", "lower_50", "upper_50", "lower", "upper"]
+TREND = ["trend", "trend_lower", "trend_upper"]
 
 
-def score(stored: Mapping[str, Any], request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """The eye table, and a forecast for each of `request.wanted`."""
-    model, wanted = RatesModel.read(stored), request.wanted
-    history, future = _cohorts(model, request, wanted)
-    population, until = model.population, request.options.until
-    summaries = [partial(summarise_eyes, model.judgement)]
-    if len(wanted):
-        summaries.append(
-            partial(Forecaster(population, history, future).forecasts, model.calibration)
-        )
+def score_eyes(model: RatesModel, request: Request) -> Scored:
+    history, future = _cohorts(model, request)
+    population, until, limits = model.population, request.until, request.limits or model.limits
+    forecaster = Forecaster(population, history, future, model.calibration, limits)
+    summaries: list[Summariser] = [partial(summarise_eyes, model.judgement)]
+    if len(future.eye):
+        summaries.append(partial(forecaster.forecasts, until))
     if until is not None:
-        summaries.append(partial(years_until, until, model.variant.direction))
-    found = population.summarise(history, partial(_together, summaries), "Scoring the eyes")
-    eyes = eye_table(request.visits.eyes, history, found, model.judgement)
+        summaries.append(partial(forecaster.years_until, until))
+    found = population.summarise(history, summaries, "Scoring the eyes")
+    eyes = eye_table(request.visits.eyes, population, history, found, model.judgement)
     eyes = eyes.assign(**{name: found[name] for name in found if name.startswith("years_until")})
-    return eyes, pd.DataFrame({name: found.get(name, np.empty(0)) for name in FORECAST})
+    columns = [*MEASUREMENT, *TREND, *["p_past"] * (until is not None)]
+    forecast = pd.DataFrame({name: found.get(name, np.empty(0)) for name in columns})
+    notes = []
+    if not (request.limits or model.rules.get("valid_range")) and forecast[MEASUREMENT].isin(
+        limits
+    ).any(axis=None):
+        notes.append(
+            f"Forecasts are held within {limits[0]:g} to {limits[1]:g}, the range that the fit "
+            "saw, rounded outwards. If the measure has another range, give it with --valid-range."
+        )
+    return Scored(eyes, forecast, notes)
 
 
-def _together(summaries: Sequence[Callable[[Chunk], Summary]], chunk: Chunk) -> Summary:
-    return {name: value for summary in summaries for name, value in summary(chunk).items()}
-
-
-def _cohorts(model: RatesModel, request: Request, wanted: pd.DataFrame) -> tuple[Cohort, Cohort]:
+def _cohorts(model: RatesModel, request: Request) -> tuple[Cohort, Cohort]:
     """What was measured, and what to forecast. Unknown visit covariates are at their reference."""
-    visits, terms = request.visits, model.visit_covariates
+    visits, terms, wanted = request.visits, model.visit_covariates, request.wanted
     known = request.known()
     history = Cohort.of(known, known.numbers(request.name), model.covariates, terms)
     history = history.only_visits(np.isfinite(history.outcome))
@@ -60,10 +58,8 @@ def _cohorts(model: RatesModel, request: Request, wanted: pd.DataFrame) -> tuple
         terms, [covariates.per_visit(visits, t) for t in terms], len(visits.table)
     )
     future = dataclasses.replace(
-        history,
-        eye=wanted["eye_index"].to_numpy(),
-        years=wanted["years"].to_numpy(),
-        outcome=np.full(len(wanted), np.nan),
+        history.at(wanted["eye_index"].to_numpy(), wanted["years"].to_numpy()),
         visit_design=np.vstack([design, np.zeros(design.shape[1])])[wanted["line"]],
+        day=np.append(visits.table["time"], np.nan)[wanted["line"]],
     )
     return history, future

@@ -9,7 +9,9 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.skew import SKEWS
+from stanprog.mixed.design import Design
+from stanprog.mixed.families import FAMILIES
+from stanprog.mixed.variant import covariance_factor
 
 # Level, rate and spread follow the Gaussian and Student rows of Swaminathan's Table 4.
 RNFL = {
@@ -37,6 +39,8 @@ FIELD = {
     "noise_scale": 1.2,
     "tail_df": 5.0,
     "noise_df": 5.0,
+    "same_day_share": 0.47,
+    "first_visit": -0.35,
 }
 # The same nerve-fibre spread under the paper's own model: independent eyes, constant noise.
 RNFL_PAPER = {
@@ -65,6 +69,7 @@ def draw_effects(
     family: str,
     parameters: Mapping[str, Any],
     direction: int = 1,
+    skewed_level: bool = False,
 ) -> Effects:
     """Both eyes of each patient. `direction` is -1 when higher values are worse.
 
@@ -74,16 +79,19 @@ def draw_effects(
     nested = "patient_slope_scale" in parameters
     eyes = (patients, 2)
     clusters = (patients, 1) if nested else eyes
-    if family in SKEWS:
-        skew = SKEWS[family](np.asarray(parameters["shape"]))
+    kind = FAMILIES[family]
+    if kind.skew:
+        skew = kind.skew(np.asarray(parameters["shape"]))
         mean, sd = skew.moments()
         z = direction * (skew.draw(rng, eyes) - mean) / sd
     else:
         z = rng.standard_normal(eyes)
-    effects = _correlated(rng, z, parameters, "eye")
+    effects = _correlated(rng, z, parameters, "eye", skewed_level or not kind.skew)
     if nested:
-        effects = effects + _correlated(rng, rng.standard_normal(clusters), parameters, "patient")
-    if family == "student":
+        effects = effects + _correlated(
+            rng, rng.standard_normal(clusters), parameters, "patient", True
+        )
+    if kind.heavy_tailed:
         effects = effects * _mixing_scale(rng, parameters["tail_df"], clusters)
     noise = parameters["noise_scale"] * np.ones(eyes)
     if "noise_df" in parameters:
@@ -92,13 +100,23 @@ def draw_effects(
 
 
 def _correlated(
-    rng: np.random.Generator, z: Floats, parameters: Mapping[str, Any], level: str
+    rng: np.random.Generator,
+    z: Floats,
+    parameters: Mapping[str, Any],
+    level: str,
+    slope_first: bool,
 ) -> Floats:
-    rho = parameters[f"{level}_correlation"]
-    z0 = rho * z + np.sqrt(1 - rho**2) * rng.standard_normal(z.shape)
-    return np.stack(
-        [parameters[f"{level}_intercept_scale"] * z0, parameters[f"{level}_slope_scale"] * z]
-    )
+    factor = covariance_factor(parameters, level, Design().effects, slope_first)
+    return np.einsum("...ij,j...->i...", factor, [rng.standard_normal(z.shape), z])
+
+
+def draw_noise(
+    rng: np.random.Generator, shape: tuple[int, ...], parameters: Mapping[str, Any]
+) -> Floats:
+    """Standard normal noise, shaped (..., 2 eyes, days), that fellow eyes share in part."""
+    noise, share = rng.standard_normal(shape), parameters.get("same_day_share", 0)
+    noise[..., 1, :] = share * noise[..., 0, :] + np.sqrt(1 - share**2) * noise[..., 1, :]
+    return noise
 
 
 def _mixing_scale(rng: np.random.Generator, df: Any, size: tuple[int, int]) -> Floats:
@@ -134,7 +152,11 @@ def simulate_cohort(
     patient, side, visit = np.nonzero(present[:, :, None] & attended[:, None, :])
     years = schedule[patient, visit].round(4)
     intercept, slope, noise = (values[patient, side] for values in effects)
-    measured = intercept + slope * years + noise * rng.standard_normal(len(years))
+    errors = rng.standard_normal(len(years))
+    if "same_day_share" in parameters:
+        errors = draw_noise(rng, (patients, 2, visits.max()), parameters)[patient, side, visit]
+    measured = intercept + slope * years + noise * errors
+    measured += parameters.get("first_visit", 0) * (visit == 0)
     return pd.DataFrame(
         {
             "patient": np.char.mod("SIM%06d", np.arange(1, patients + 1))[patient],

@@ -78,4 +78,3 @@ def _log_gamma(rng: np.random.Generator, shape: Floats, size: tuple[int, ...]) -
 
 
 Skew = LogGamma | Sech
-SKEWS: dict[str, type[Skew]] = {"loggamma": LogGamma, "sech": Sech}

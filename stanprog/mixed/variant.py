@@ -1,17 +1,82 @@
-"""Which of the rates models is meant."""
+"""Which mixed model is meant, and what its parameters are called."""
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from stanprog.core.arrays import Floats
+from stanprog.mixed.design import Design
+from stanprog.mixed.families import FAMILIES, Family
 
 
 @dataclasses.dataclass(frozen=True)
 class Variant:
-    """`direction` is -1 when higher is worse. The names are the design's columns."""
+    """`direction` is -1 when higher is worse.
+
+    With `skewed_level`, a skewed family's variable also enters the level. Only models stored in
+    format version 1 have that form.
+    """
 
     family: str
     nested: bool
     varying: bool
     min_tail_df: float = 4.0
     direction: int = 1
-    eye_columns: Sequence[str] = ()
-    visit_columns: Sequence[str] = ()
+    design: Design = dataclasses.field(default_factory=Design)
+    same_day: bool = False
+    skewed_level: bool = False
+
+    @property
+    def distribution(self) -> Family:
+        return FAMILIES[self.family]
+
+    @property
+    def levels(self) -> list[str]:
+        return ["eye", "patient"][: 1 + self.nested]
+
+    @property
+    def parameters(self) -> list[str]:
+        design, family = self.design, self.distribution
+        names = [*(term.name for term in design.eye_terms), *design.fixed_names]
+        for level in self.levels:
+            names += scale_names(level, design.effects) + correlation_names(level, design.effects)
+        optional = {
+            "same_day_share": self.same_day,
+            "tail_df": family.heavy_tailed,
+            "noise_df": self.varying,
+            "shape": family.skew,
+        }
+        return [*names, "noise_scale", *(name for name, present in optional.items() if present)]
+
+
+def scale_names(level: str, effects: Sequence[str]) -> list[str]:
+    return [f"{level}_{effect.removeprefix('slope_')}_scale" for effect in effects]
+
+
+def correlation_names(level: str, effects: Sequence[str]) -> list[str]:
+    """Row by row of the correlation matrix. Each is partial, given the effects before the pair."""
+    pairs = [(later, earlier) for i, later in enumerate(effects) for earlier in effects[:i]]
+    more = [f"{level}_correlation[{earlier},{later}]" for later, earlier in pairs[1:]]
+    return [f"{level}_correlation", *more]
+
+
+def covariance_factor(
+    parameters: Mapping[str, Any], level: str, effects: Sequence[str], slope_first: bool = False
+) -> Floats:
+    """L, with L L' the covariance of a level's effects, in the last two axes.
+
+    L is lower triangular, so that the second variable enters the slope and not the level. With
+    `slope_first`, for two effects, it is upper triangular instead.
+    """
+    scales = np.broadcast_arrays(*(parameters[name] for name in scale_names(level, effects)))
+    if slope_first:
+        scales = scales[::-1]
+    partials = (parameters[name] for name in correlation_names(level, effects))
+    factor = np.zeros((*scales[0].shape, len(scales), len(scales)))
+    for i, left in enumerate(scales):
+        for j, partial in zip(range(i), partials, strict=False):
+            factor[..., i, j], left = left * partial, left * np.sqrt(1 - partial**2)
+        factor[..., i, i] = left
+    return factor[..., ::-1, ::-1] if slope_first else factor

@@ -64,6 +64,8 @@ def _tables(page: Page, result: Result, drawn: pd.DataFrame) -> None:
             f"{number(low)} to {number(high)}"
             for low, high in forecast[["lower_50", "upper_50"]].to_numpy()
         ]
+        if "p_past" in forecast:
+            table[f"P(past {until:g})"] = forecast["p_past"].map("{:.0%}".format).tolist()
         page.table(table, f"{which} forecast.csv. Years count from the eye's first visit.")
 
 

@@ -15,6 +15,8 @@ def build(result: Result) -> Page:
     settings = result.summary["settings"]
     page = Page(f"Rates of progression: {settings['outcome']}", result.summary)
     figures.distribution(page, result)
+    if "shares" in result.tables:
+        _shares(page, result)
     page.heading("Who was included")
     baseline_section(page, result)
     page.heading("The population")
@@ -31,6 +33,26 @@ def build(result: Result) -> Page:
     return page
 
 
+def _shares(page: Page, result: Result) -> None:
+    rows = [
+        {"True rate": row.category.capitalize()}
+        | {"Share of eyes (95% interval)": f"{row.share:.1%} ({row.lower:.1%} to {row.upper:.1%})"}
+        for row in result.shares.itertuples()
+    ]
+    page.table(
+        pd.DataFrame(rows),
+        f"How the eyes' true rates are spread. {_categories(result)} Counting estimated rates "
+        "would give other shares, since the model's are shrunk and least squares' are noisy.",
+    )
+
+
+def _categories(result: Result) -> str:
+    limits = sorted(abs(limit) for limit in result.summary["settings"]["categories"])
+    if limits:
+        return f"Worsening is moderate from {limits[0]:g} and fast from {limits[1]:g} per year."
+    return "Give --preset or --categories to part slow, moderate and fast."
+
+
 def _population(page: Page, result: Result) -> None:
     settings, family = result.summary["settings"], result.summary["family"]
     nesting = "eyes nested in patients" if settings["nest"] == "patient" else "independent eyes"
@@ -38,8 +60,13 @@ def _population(page: Page, result: Result) -> None:
         f"The model has {NAMES[family]} effects, {nesting} and {settings['noise']} noise. "
         "Slopes are per year. Numeric covariates are centred at their means, and 'slope:x' is the "
         "change in slope per unit of x."
-        + " A Student scale is smaller than the SD that it implies."
+        + " 'slope' is a typical eye's, which can differ from the mean rate, and a Student scale "
+        "is smaller than the SD that it implies."
         * (family == "student")
+        + " 'first_visit' is the offset of each eye's first test."
+        * bool(settings.get("first_visit"))
+        + " 'same_day_share' is the correlation of fellow eyes' noise on one day."
+        * bool(settings.get("same_day"))
     )
     population_table(page, result.population)
 
@@ -55,17 +82,13 @@ def _methods(page: Page, result: Result) -> None:
         "given the eye's effects; LOO leaves out a patient, and decides the order.",
     )
     labels = list(table.columns[table.columns.get_loc("max") + 1 :])
-    limits = sorted(abs(limit) for limit in settings["categories"])
-    meaning = "Give --preset or --categories to part slow, moderate and fast."
-    if limits:
-        meaning = f"Worsening is moderate from {limits[0]:g} and fast from {limits[1]:g} per year."
     rule = (
         f"Eyes called progressing: the slope is worse than {settings['threshold']:g} with "
         f"probability over {settings['certainty']:g} or, for least squares, one-sided p under "
         f"{1 - settings['certainty']:.2g}."
     )
     for group, caption in (
-        ("all", f"All eyes by estimated rate. {meaning}"),
+        ("all", f"All eyes by estimated rate. {_categories(result)}"),
         ("progressing", rule),
     ):
         rows = [
@@ -94,6 +117,8 @@ def _model_row(result: Result, fit: pd.Series, slopes: pd.DataFrame) -> dict[str
     row |= {"WAIC": fit.waic, "LOO": fit.elpd_loo}
     if len(result.comparison) > 1:
         row["Behind ± SE"] = f"{abs(fit.elpd_difference):,.1f} ± {fit.difference_se:,.1f}"
+    if "elpd_given_first" in result.comparison:
+        row["LOO given first visits"] = fit.elpd_given_first
     return row
 
 

@@ -1,24 +1,58 @@
-"""Opening a model.json, from any release."""
+"""A fitted model of any kind, and opening its model.json from any release."""
 
 import contextlib
 import json
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any, Protocol, TypeAlias
 
-from stanprog.core.bundle import require_version
+import numpy as np
+
+from stanprog.core.arrays import Floats
+from stanprog.core.commands import HOOKS, hook
 from stanprog.core.errors import InputError
 from stanprog.core.result import Result
+from stanprog.mixed.request import Request, Scored
+from stanprog.mixed.trial import Trial
+from stanprog.visits.covariates import Term
+from stanprog.visits.table import Visits
 
 ModelSource: TypeAlias = Result | Mapping[str, Any] | str | os.PathLike[str]
 
-NEWEST = {"rates": 1, "growth": 1}
 MAX_BYTES = 50_000_000
 
 
-def open_model(source: ModelSource) -> Mapping[str, Any]:
-    """A rates or growth model, from a result, a model.json or the folder that holds one."""
+class FittedModel(Protocol):
+    """It can score eyes and simulate them. An analysis declares its reader as "KIND model".
+
+    `columns` and `rules` are the options that new data are read with. `from_zero` says that the
+    fitted eyes' times began at 0, and `direction` is -1 when higher is worse.
+    """
+
+    kind: str
+    columns: Mapping[str, Any]
+    rules: Mapping[str, Any]
+    covariates: Sequence[Term]
+    visit_covariates: Sequence[Term]
+    unit: str
+    direction: int
+    from_zero: bool
+    converged: bool
+    simulated: bool
+
+    def usable(self, visits: Visits, outcome: str) -> Visits:
+        """Leave out the measurements that the model cannot take."""
+
+    def score(self, request: Request) -> Scored: ...
+
+    def simulate_trial(self, rng: np.random.Generator, trial: Trial) -> Floats: ...
+
+    def stored(self) -> dict[str, Any]: ...
+
+
+def open_model(source: ModelSource) -> FittedModel:
+    """From a result, a model.json or the folder that holds one."""
     stored: Any = source.model if isinstance(source, Result) else source
     name = "The model"
     if isinstance(source, str | os.PathLike):
@@ -28,25 +62,20 @@ def open_model(source: ModelSource) -> Mapping[str, Any]:
             raise InputError(f"There is no file {name}. Give the model.json of a finished fit.")
         with contextlib.suppress(ValueError, RecursionError):
             stored = json.loads(path.read_bytes()) if path.stat().st_size < MAX_BYTES else None
-    if not isinstance(stored, Mapping) or str(stored.get("kind")) not in NEWEST:
+    if not isinstance(stored, Mapping) or f"{stored.get('kind')} model" not in HOOKS:
         raise InputError(f"{name} is not a model.json written by 'rates' or 'growth'. Give one.")
-    require_version(stored.get("format_version"), NEWEST[stored["kind"]], name)
-    return stored
-
-
-@contextlib.contextmanager
-def intact() -> Iterator[None]:
-    """A model that lacks a part is bad input."""
     try:
-        yield
-    except KeyError as error:
-        raise InputError(
-            f"The model lacks {error}. Use the model.json as it was written."
-        ) from error
+        return hook(f"{stored['kind']} model")(stored, name)
+    except InputError:
+        raise
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        fault = f"lacks {error}" if isinstance(error, KeyError) else f"is damaged ({error})"
+        raise InputError(f"{name} {fault}. Use the model.json as it was written.") from error
 
 
-def inherited(model: Mapping[str, Any]) -> tuple[list[str], list[str]]:
+def inherited(model: FittedModel) -> tuple[list[str], list[str]]:
     """The problems and notes that travel with a model to whatever is computed from it."""
     failed = "The model failed its convergence checks when it was fitted. Fit it again."
-    simulated = "The model was fitted to simulated data."
-    return [failed] * (model.get("converged") is False), [simulated] * bool(model.get("simulated"))
+    return [failed] * (not model.converged), [
+        "The model was fitted to simulated data."
+    ] * model.simulated

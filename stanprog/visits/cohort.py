@@ -31,7 +31,11 @@ class Reduced:
 
 @dataclasses.dataclass(frozen=True)
 class Cohort:
-    """Visits are sorted by eye and time, and eyes by patient. An eye may have no visits."""
+    """Visits are sorted by eye and time, and eyes by patient. An eye may have no visits.
+
+    `years` count from the eye's first visit. `day` is the time on an axis that fellow eyes
+    share; without it, they started together.
+    """
 
     eye: Ints
     years: Floats
@@ -39,6 +43,7 @@ class Cohort:
     visit_design: Floats
     patient: Ints
     eye_design: Floats
+    day: Floats | None = None
 
     @classmethod
     def of(
@@ -54,6 +59,7 @@ class Cohort:
             visit_design=covariates.design(visit_terms, by_visit, len(table)),
             patient=eyes["patient_index"].to_numpy(),
             eye_design=covariates.design(eye_terms, by_eye, len(eyes)),
+            day=table["time"].to_numpy().round(10),
         )
 
     @property
@@ -61,9 +67,19 @@ class Cohort:
         return len(self.patient)
 
     @functools.cached_property
+    def visits(self) -> Ints:
+        """Each eye's number of visits."""
+        return np.bincount(self.eye, minlength=self.eyes)
+
+    @functools.cached_property
+    def starts(self) -> Ints:
+        """Where each eye's visits begin."""
+        return np.cumsum(self.visits) - self.visits
+
+    @functools.cached_property
     def order(self) -> Ints:
         """Each visit's place in its eye's series, from 0."""
-        return np.arange(len(self.eye)) - np.searchsorted(self.eye, self.eye)
+        return np.arange(len(self.eye)) - self.starts[self.eye]
 
     @functools.cached_property
     def fellow(self) -> Ints:
@@ -73,6 +89,27 @@ class Cohort:
         fellow[first], fellow[first + 1] = first + 1, first
         return fellow
 
+    @functools.cached_property
+    def same_day(self) -> Ints:
+        """For each visit, the fellow eye's on the same day, or -1."""
+        return self.fellow_visits(self)
+
+    def fellow_visits(self, other: Cohort) -> Ints:
+        """The same, among the visits of `other`, which has the same eyes."""
+        own, theirs = (c.years if c.day is None else c.day for c in (self, other))
+        # Complex numbers sort by their real part and then the imaginary: by eye and then time.
+        wanted = self.fellow[self.eye] + 1j * own.round(8)
+        known = np.append(other.eye + 1j * theirs.round(8), np.inf)
+        found = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
+        return np.where(known[found] == wanted, found, -1)
+
+    def at(self, eye: Ints, years: Floats) -> Cohort:
+        """The same eyes at other times, unmeasured and with visit covariates at their reference."""
+        unknown, usual = np.full(len(eye), np.nan), np.zeros((len(eye), self.visit_design.shape[1]))
+        return dataclasses.replace(
+            self, eye=eye, years=years, outcome=unknown, visit_design=usual, day=unknown
+        )
+
     def only_visits(self, which: Flags) -> Cohort:
         return dataclasses.replace(
             self,
@@ -80,6 +117,7 @@ class Cohort:
             years=self.years[which],
             outcome=self.outcome[which],
             visit_design=self.visit_design[which],
+            day=None if self.day is None else self.day[which],
         )
 
     def only_eyes(self, which: Flags) -> Cohort:

@@ -57,7 +57,9 @@ class Term:
                 raise InputError(f"'{self.column}' must hold numbers, as it did for the model.")
             return np.nan_to_num(values.to_numpy(float)[:, None] - self.centre)
         values = values.where(values.notna(), self.levels[0])
-        codes = pd.Index([level.lower() for level in self.levels]).get_indexer(values.str.lower())
+        codes = pd.Index([" ".join(level.split()).lower() for level in self.levels]).get_indexer(
+            values.str.lower()
+        )
         if (codes < 0).any():
             unseen = listing(f"'{level}'" for level in values[codes < 0].unique())
             raise InputError(

@@ -11,13 +11,31 @@ from stanprog.visits.cohort import Cohort
 
 @dataclasses.dataclass(frozen=True)
 class Lines:
-    """A line needs two visits and its standard error three; otherwise they are NaN."""
+    """A line needs two visits and its standard error three; otherwise they are NaN.
+
+    `sxx` and `rss` are the sums of squares of the centred times and of the residuals. `residual`
+    and `leverage` have a value per visit.
+    """
 
     intercept: Floats
     slope: Floats
-    slope_se: Floats
-    noise: Floats
     df: Ints
+    sxx: Floats
+    rss: Floats
+    residual: Floats
+    leverage: Floats
+
+    @property
+    def noise(self) -> Floats:
+        return np.sqrt(self.rss / np.where(self.df > 0, self.df, np.nan))
+
+    @property
+    def pooled_noise(self) -> float:
+        return float(np.sqrt(self.rss.sum() / np.maximum(self.df, 0).sum()))
+
+    @property
+    def slope_se(self) -> Floats:
+        return self.noise / np.sqrt(np.where(self.sxx > 0, self.sxx, np.nan))
 
     def p_value(self, threshold: float = 0.0, direction: int = 1) -> Floats:
         """One-sided, against a slope no worse than `threshold`."""
@@ -28,14 +46,23 @@ class Lines:
 
 
 def least_squares(cohort: Cohort) -> Lines:
+    eye, count = cohort.eye, np.maximum(cohort.visits, 1)
     # Measured from each eye's first value, a constant series has a slope of exactly 0.
     origin = cohort.total(cohort.outcome * (cohort.order == 0))
-    plain = dataclasses.replace(
-        cohort, outcome=cohort.outcome - origin[cohort.eye], visit_design=cohort.visit_design[:, :0]
-    ).reduced
-    (r11, r12, r22), (u1, u2) = plain.design.T, plain.projected[:, :, 0].T
-    df = plain.visits - 2
-    spread = np.where(r22 > 0, r22, np.nan)
-    noise = np.sqrt(plain.squares[:, 0, 0] / np.where(df > 0, df, np.nan))
-    slope = u2 / spread
-    return Lines(origin + (u1 - r12 * slope) / r11, slope, noise / spread, noise, df)
+    mean_time = cohort.total(cohort.years) / count
+    mean = cohort.total(cohort.outcome - origin[eye]) / count
+    times, values = cohort.years - mean_time[eye], cohort.outcome - origin[eye] - mean[eye]
+    sxx = cohort.total(times**2)
+    divisor = np.where(sxx > 0, sxx, np.inf)
+    slope = cohort.total(times * values) / divisor
+    residual = values - slope[eye] * times
+    slope = np.where(sxx > 0, slope, np.nan)
+    return Lines(
+        intercept=origin + mean - slope * mean_time,
+        slope=slope,
+        df=cohort.visits - 2,
+        sxx=sxx,
+        rss=cohort.total(residual**2),
+        residual=residual,
+        leverage=1 / count[eye] + times**2 / divisor[eye],
+    )

@@ -8,7 +8,7 @@ import pytest
 
 import stanprog
 from stanprog.engine import build, cache
-from stanprog.mixed import estimate
+from stanprog.mixed import program
 
 QUICK = {"outcome": "rnfl", "family": "gaussian", "noise": "constant", "nest": "eye", "jobs": 1}
 
@@ -41,12 +41,13 @@ def test_a_changed_value_prior_seed_or_setting_misses(cohort):
 
 
 def test_editing_an_include_invalidates_the_fit_and_the_build(cohort, tmp_path, monkeypatch):
-    edited = shutil.copytree(build.STAN, tmp_path / "stan") / "rates.stan"
-    assert build.executable_path(edited) == build.executable_path(estimate.SOURCE)
-    with (tmp_path / "stan" / "eyes.stanfunctions").open("a") as include:
+    edited = shutil.copytree(build.STAN, tmp_path / "stan") / "mixed.stan"
+    assert build.executable_path(edited) == build.executable_path(program.SOURCE)
+    with (tmp_path / "stan" / "normal.stanfunctions").open("a") as include:
         include.write("// An edit.\n")
-    assert build.executable_path(edited) != build.executable_path(estimate.SOURCE)
-    monkeypatch.setattr(estimate, "SOURCE", edited)
+    assert build.executable_path(edited) != build.executable_path(program.SOURCE)
+    monkeypatch.setattr(cache, "STAN", edited.parent)
+    monkeypatch.setattr(cache, "source_digest", cache.source_digest.__wrapped__)
     assert not hit(cohort)
 
 

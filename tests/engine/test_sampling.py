@@ -5,7 +5,7 @@ import pytest
 import stanprog
 from stanprog.engine import cmdstan, diagnostics, sampling
 from stanprog.engine.mode import find_mode
-from stanprog.mixed.options import PRIORS, RatesOptions
+from stanprog.mixed.options import PRIORS, ModelOptions
 from stanprog.mixed.prepare import prepare
 from stanprog.mixed.program import Program
 
@@ -80,7 +80,7 @@ def test_results_do_not_depend_on_the_cores():
 @pytest.mark.parametrize("use_prior", [False, True])
 def test_a_scale_stranded_near_zero_is_not_taken_for_the_peak(monkeypatch, use_prior):
     prepared = prepare(
-        stanprog.simulate("rnfl", 300), RatesOptions(outcome="rnfl", noise="constant")
+        stanprog.simulate("rnfl", 300), ModelOptions(outcome="rnfl", noise="constant")
     )
     target = Program(prepared.cohort, prepared.variant("gaussian"), PRIORS).target()
     right, optimise, calls = (

@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 import stanprog
-from stanprog.mixed.program import FAMILIES
-from stanprog.mixed.simulate import RNFL, RNFL_PAPER, simulate_cohort
+from stanprog.mixed.families import FAMILIES
+from stanprog.mixed.simulate import FIELD, RNFL, RNFL_PAPER, simulate_cohort
 
 QUICK = {"outcome": "rnfl", "family": "gaussian", "noise": "constant", "method": "ml"}
 NUMBERS = ["intercept", "slope", "slope_sd", "slope_lower", "slope_upper", "p_progressing"]
@@ -17,12 +17,16 @@ def cohort():
     return stanprog.simulate("rnfl", 300, 1)
 
 
-def test_default_model_recovers_the_truth_and_covers_the_eyes():
-    cohort = stanprog.simulate("rnfl", 1500, 2)
-    fit = stanprog.fit_rates(cohort, outcome="rnfl")
+@pytest.mark.parametrize(
+    ("kind", "outcome", "truth"),
+    [("rnfl", "rnfl", RNFL | {"same_day_share": 0, "first_visit": 0}), ("field", "md", FIELD)],
+)
+def test_default_model_recovers_the_truth_and_covers_the_eyes(kind, outcome, truth):
+    cohort = stanprog.simulate(kind, 1500, 2)
+    fit = stanprog.fit_rates(cohort, outcome=outcome)
     population = fit.population.set_index("parameter")
-    assert fit.converged and set(population.index) == set(RNFL)
-    assert ((population["estimate"] - pd.Series(RNFL)).abs() < 3.5 * population["sd"]).all()
+    assert fit.converged and set(population.index) == set(truth)
+    assert (((population["estimate"] - pd.Series(truth)) / population["sd"]).abs() < 3.5).all()
     eyes = fit.eyes.merge(cohort.drop_duplicates(["patient", "eye"]), on=["patient", "eye"])
     covered = eyes["true_slope"].between(eyes["slope_lower"], eyes["slope_upper"])
     assert covered.mean() == pytest.approx(0.95, abs=0.02)  # Three binomial SDs.
@@ -97,6 +101,7 @@ def test_comparison_finds_the_true_family_and_describes_it():
     assert fit.summary["family"] == fit.comparison["family"][0] == "student"
     assert fit.comparison["elpd_loo"].is_monotonic_decreasing
     assert "tail_df" in set(fit.population["parameter"])
+    assert fit.comparison["elpd_given_first"].idxmax() == 0
     assert {"B", "C", "t"} < set(fit.details["families"]["sech"]["population"]["parameter"])
 
 
@@ -129,6 +134,12 @@ def test_the_rnfl_preset_applies_the_papers_rules(cohort):
         (lambda c: c[c["patient"] < "SIM000003"], {}, "Too few eyes"),
         (lambda c: c, {"min_visits": 99}, "fewer than 99 visits"),
         (lambda c: c[c["years"] == 0], {}, "second visit"),
+        (
+            lambda c: c.groupby(["patient", "eye"]).head(2).eval("years = 2.5 * (years > 0)"),
+            {},
+            "cannot be told apart",
+        ),
+        (lambda c: c, {"nest": "eye", "same_day": True}, "links fellow eyes"),
         (
             lambda c: c.assign(twice=2 * c["age"]),
             {"covariates": "age + twice"},

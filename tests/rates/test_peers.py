@@ -54,6 +54,17 @@ def test_field_cohort_matches_lme4(real, data, name, options):
         assert slopes[eye] == pytest.approx(slope, abs=2e-4)
 
 
+@pytest.mark.parametrize("name", ["nested", "same_day", "same_day_first_visit"])
+def test_the_same_day_and_the_first_visit_match_lme4(real, data, name):
+    reference = json.loads((data / "same_day_lme4.json").read_text())[name]
+    terms = {term: term in name for term in ("same_day", "first_visit")}
+    fit = stanprog.fit_rates(real / "uwhvf_visits.csv", outcome="mtd", **LME4, **terms)
+    assert fit.summary["log_likelihood"] == pytest.approx(reference["log_likelihood"], abs=0.01)
+    for parameter, value in fit.model["estimates"].items():
+        if not parameter.endswith("correlation"):
+            assert value == pytest.approx(reference[parameter], abs=0.002)
+
+
 @pytest.mark.parametrize("method", ["auto", "nuts"])
 def test_student_posterior_matches_brms(data, method):
     """The reference's own caution: agree to a quarter of a posterior SD, not closer."""

@@ -67,7 +67,7 @@ def test_a_release_holds_no_identifier_date_path_or_row_of_an_eye(released):
             assert "<image" not in content  # A cloud of points.
             assert not name.endswith(".csv") or "patient" not in content.split("\n")[0].split(",")
     for name in (
-        "stan/rates.stan",
+        "stan/mixed.stan",
         "data_dictionary.md",
         "results/rates/model.json",
         "results/rates/figures/slopes.svg",

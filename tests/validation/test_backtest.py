@@ -1,4 +1,5 @@
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
@@ -55,5 +56,10 @@ def test_default_forecasts_are_calibrated_on_the_real_field_cohort(real):
     errors = result.errors.set_index("method")
     assert errors["mae"][["least_squares", "no_change"]].round(2).tolist() == [5.23, 2.07]
     model = errors.loc["student"]
-    assert model["forecasts"] == 8581 and model["mae"] < 1.93 * 1.02 and model["log_score"] >= -2.32
+    assert model["forecasts"] == 8581 and model["mae"] <= 1.89 and model["log_score"] >= -2.24
     assert 0.46 <= model["coverage_50"] <= 0.54 and 0.93 <= model["coverage_95"] <= 0.97
+    forecasts = result.forecasts.query("method == 'student'")
+    fields = pd.read_csv(real / "uwhvf_visits.csv", dtype={"patient": str}).query("years == 0")
+    baseline = forecasts.merge(fields, "left", ["patient", "eye"])["mtd"].to_numpy()
+    covered = forecasts["observed"].between(forecasts["lower"], forecasts["upper"])
+    assert covered.groupby(np.digitize(baseline, [-12, -6, -3])).mean().between(0.92, 0.98).all()

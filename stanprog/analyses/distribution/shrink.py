@@ -39,8 +39,11 @@ def shrink_rates(data: Source, **options: Any) -> Result:
         visits.require_eyes(1, "a rate")
         cohort = Cohort.of(visits, visits.numbers(chosen.outcome), [], [])
         summary = partial(_summary, judgement, chosen.rapid)
-        found = _population(cohort, chosen).summarise(cohort, summary, "Scoring the eyes")
-    eyes = eye_table(visits.eyes, cohort, found, judgement).assign(p_rapid=found["p_rapid"])
+        population = _population(cohort, chosen)
+        found = population.summarise(cohort, [summary], "Scoring the eyes")
+    eyes = eye_table(visits.eyes, population, cohort, found, judgement).assign(
+        p_rapid=found["p_rapid"]
+    )
     notes = visits.notes()
     if options.get("published") is None:
         notes.append("The prior is Anderson's, for glaucoma in dB per year. Set --published.")

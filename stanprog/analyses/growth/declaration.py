@@ -71,5 +71,6 @@ DECLARATION = Declaration(
         )
     },
     simulators={"atrophy": Simulator("analyses.growth.simulate:simulate_atrophy", "growth")},
+    hooks={"growth model": "analyses.growth.saved:GrowthModel"},
     rank=40,
 )

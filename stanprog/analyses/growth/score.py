@@ -17,9 +17,9 @@ from stanprog.visits.cohort import Cohort
 
 def score(model: dict[str, Any], request: Request) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A line per eye, and a line per forecast of `request.wanted`."""
-    visits, options = request.visits, request.options
-    if options.until is not None and options.until <= 0:
-        raise InputError(f"--until must be a positive area in mm², not {options.until:g}.")
+    visits = request.visits
+    if request.until is not None and request.until <= 0:
+        raise InputError(f"--until must be a positive area in mm², not {request.until:g}.")
     terms, known = terms_of(model), request.known()
     baseline = [covariates.per_eye(known, term) for term in terms]
     cohort = dataclasses.replace(
@@ -29,12 +29,12 @@ def score(model: dict[str, Any], request: Request) -> tuple[pd.DataFrame, pd.Dat
     ).only_visits(~np.isnan(request.outcome))
     points, draws = population_of(model, "parameters"), population_of(model, "draws")
     outlook = Outlook([cohort], points, draws, plugs_in(model["method"], points))
-    ages = baseline_ages(visits, options.age, request.years) if options.age else None
+    ages = baseline_ages(visits, request.age, request.years) if request.age else None
     eyes = visits.eyes[["patient", "eye"]].assign(
         visits=np.bincount(cohort.eye, minlength=cohort.eyes)
     )
     wanted = request.wanted
     return (
-        eyes.join(outlook.eyes(model["onset_area"], ages, options.until)),
+        eyes.join(outlook.eyes(model["onset_area"], ages, request.until)),
         outlook.forecast(wanted["eye_index"].to_numpy(int), wanted["years"].to_numpy(float)),
     )

@@ -11,7 +11,8 @@ def _methods(summary: Facts, said: Facts) -> str:
         criterion = "AIC" if said["method"] == "ml" else "leave-one-patient-out cross-validation"
         text += f" The {summary['family']} model was chosen by {criterion}."
     return (
-        f"{text} An eye was progressing when its slope was {said['worse']} than "
+        f"{text} The mean rate was the mean of the eyes' true slopes, with a sandwich "
+        f"interval by patient. An eye was progressing when its slope was {said['worse']} than "
         f"{said['threshold']} per year with probability above {said['certainty']}."
     )
 
@@ -41,7 +42,7 @@ DECLARATION = Declaration(
         "rates": Command(
             help="Each eye's rate of change, from a mixed model.",
             function="analyses.rates.fit:fit_rates",
-            options="mixed.options:RatesOptions",
+            options="analyses.rates.options:RatesOptions",
             gives_model=True,
             methods=_methods,
             references=REFERENCES,
@@ -52,7 +53,7 @@ DECLARATION = Declaration(
         "demo": Command(
             help="Run 'rates' on a simulated nerve-fibre cohort.",
             function="analyses.rates.fit:demo",
-            options="mixed.options:DemoOptions",
+            options="analyses.rates.options:DemoOptions",
             inputs=(),
             alias_of="rates",
             release=RELEASE,

@@ -4,9 +4,10 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.analyses.rates.tables import category_table, comparison_table
+from stanprog.analyses.rates.options import DemoOptions, RatesOptions
+from stanprog.analyses.rates.tables import category_table, comparison_table, share_table
 from stanprog.core.bundle import Bundle
-from stanprog.core.digits import number, told_apart
+from stanprog.core.digits import told_apart
 from stanprog.core.errors import counted
 from stanprog.core.options import takes
 from stanprog.core.result import Result
@@ -15,10 +16,9 @@ from stanprog.mixed.assess import assess, calibration, fitted_values
 from stanprog.mixed.estimate import Estimate, estimate
 from stanprog.mixed.eyes import Judgement, eye_table
 from stanprog.mixed.model import RatesModel, case_mix, measured_range
-from stanprog.mixed.options import DemoOptions, RatesOptions
 from stanprog.mixed.prepare import Prepared, prepare
+from stanprog.mixed.request import PATIENT_YEARS
 from stanprog.mixed.simulate import simulate_rnfl
-from stanprog.mixed.skew import SKEWS
 from stanprog.visits.covariates import parse_terms, per_eye, per_visit
 from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.files import Source
@@ -28,7 +28,7 @@ from stanprog.visits.files import Source
 def fit_rates(data: Source, **options: Any) -> Result:
     """Fit mixed models to a DataFrame or file with one row per test of one eye.
 
-    The result's tables are `population`, `eyes`, `comparison`, `baseline`,
+    The result's tables are `population`, `eyes`, `shares`, `comparison`, `baseline`,
     `categories` and `excluded`. With several families, all but `comparison` and
     `categories` describe the best one.
     """
@@ -40,25 +40,26 @@ def fit_rates(data: Source, **options: Any) -> Result:
         baseline = _baseline(prepared, chosen.describe)
         fits = {str(f): estimate(cohort, prepared.variant(f), chosen) for f in chosen.family}
         assessed = {family: assess(fit, cohort, judgement) for family, fit in fits.items()}
-        comparison = comparison_table(list(fits.values()), list(assessed.values()))
+        comparison = comparison_table(list(fits.values()), list(assessed.values()), cohort)
         family = comparison["family"][0]
         best, model = fits[family], _model(prepared, fits[family], judgement)
 
-    eyes = eye_table(visits.eyes, cohort, assessed[family], judgement)
+    eyes = eye_table(visits.eyes, best.population, cohort, assessed[family], judgement)
     rates = {"least_squares": (eyes["ols_slope"], eyes["ols_p"] < 1 - chosen.certainty)}
     rates |= {f: (e["slope"], e["p_progressing"] > chosen.certainty) for f, e in assessed.items()}
     return Result.of(
         "rates",
         prepared.options,
-        _headline(best, eyes, chosen),
+        _headline(family, assessed[family], eyes, chosen),
         visits.counts()
-        | _figures(best, eyes)
+        | _figures(best, assessed[family], eyes)
         | {"from_cache": all(f.from_cache for f in fits.values())},
         problems=[f"The {name} model: {text}" for name, f in fits.items() for text in f.problems],
-        notes=prepared.notes + _notes(comparison, fits),
+        notes=prepared.notes + _notes(comparison),
         tables={
             "population": best.table,
             "eyes": eyes,
+            "shares": share_table(assessed[family]["shares"], judgement),
             "comparison": comparison,
             "baseline": baseline,
             "categories": category_table(rates, judgement),
@@ -107,46 +108,33 @@ def _model(prepared: Prepared, best: Estimate, judgement: Judgement) -> RatesMod
     )
 
 
-def _figures(best: Estimate, eyes: pd.DataFrame) -> dict[str, Any]:
+def _figures(best: Estimate, assessed: Bundle, eyes: pd.DataFrame) -> dict[str, Any]:
+    names = ("mean_eye_slope", "mean_eye_slope_lower", "mean_eye_slope_upper")
     return {
         "family": best.variant.family,
         "method": "ml" if best.draws is None else "nuts" if best.method == "nuts" else "auto",
         "sampler": None if best.draws is None else best.method,
-        "mean_eye_slope": eyes["slope"].mean(),
+        **dict(zip(names, assessed["mean_slope"], strict=True)),
         "progressing": eyes["progressing"].sum(),
         **best.checks,
     }
 
 
-def _headline(best: Estimate, eyes: pd.DataFrame, options: RatesOptions) -> str:
-    slope = best.table.set_index("parameter").loc["slope"]
-    shown, low, high = told_apart(*slope[["estimate", "lower", "upper"]])
+def _headline(family: str, assessed: Bundle, eyes: pd.DataFrame, options: RatesOptions) -> str:
+    shown, low, high = told_apart(*assessed["mean_slope"])
     unit, count = f" {options.unit}".rstrip(), eyes["progressing"].sum()
-    typical = "a typical eye"
-    if any("[" in name for name in best.variant.eye_columns):
-        typical += " of the reference categories"
     return (
-        f"In {typical}, {options.outcome} changes by {shown}{unit} per year "
-        f"(95% interval {low} to {high}; {best.variant.family} "
-        f"model). The mean over all {len(eyes):,} eyes is {number(eyes['slope'].mean())}, and "
+        f"On average over {len(eyes):,} eyes, {options.outcome} changes by {shown}{unit} per year "
+        f"(95% interval {low} to {high}; {family} model). "
         f"{count:,} ({count / len(eyes):.1%}) are progressing."
     )
 
 
-def _notes(comparison: pd.DataFrame, fits: dict[str, Estimate]) -> list[str]:
-    notes = [
-        f"In the {family} model an eye's own level all but fixes its slope, so the skew describes "
-        "the baselines and the eyes' rates are too alike. Prefer the student family, or "
-        "'distribution' for the rates' own shape."
-        for family, fit in fits.items()
-        if family in SKEWS and abs(fit.values["eye_correlation"]) > 0.95
-    ]
+def _notes(comparison: pd.DataFrame) -> list[str]:
     doubtful = comparison.get("unreliable_patients", pd.Series([0])).max()
     if len(comparison) > 1 and doubtful:
-        notes.append(
-            f"LOO is imprecise for up to {counted(doubtful, 'patient')} (see comparison.csv)."
-        )
-    return notes
+        return [f"LOO is imprecise for up to {counted(doubtful, 'patient')} (see comparison.csv)."]
+    return []
 
 
 def _details(
@@ -155,6 +143,8 @@ def _details(
     """`visits` is the kept data in the shape that `predict` reads."""
     visits, cohort = prepared.visits, prepared.cohort
     table = visits.table[["patient", "eye", "years"]].copy()
+    started = visits.table.groupby("patient_index")["time"].transform("min")
+    table[PATIENT_YEARS] = (visits.table["time"] - started).round(12)
     table[prepared.options.outcome] = cohort.outcome
     for term in prepared.eye_terms:
         table[term.column] = per_eye(visits, term).to_numpy()[cohort.eye]

@@ -8,11 +8,15 @@ import pandas as pd
 from stanprog.core.arrays import Flags, Floats
 from stanprog.core.bundle import Bundle
 from stanprog.engine import diagnostics
+from stanprog.mixed.comparison import first_visits_left_out
 from stanprog.mixed.estimate import Estimate
 from stanprog.mixed.eyes import Judgement
+from stanprog.visits.cohort import Cohort
 
 
-def comparison_table(fits: Sequence[Estimate], assessed: Sequence[Bundle]) -> pd.DataFrame:
+def comparison_table(
+    fits: Sequence[Estimate], assessed: Sequence[Bundle], cohort: Cohort
+) -> pd.DataFrame:
     """Best first: by LOO, or by AIC under maximum likelihood, which has no WAIC or LOO."""
     table = pd.DataFrame({"family": [fit.variant.family for fit in fits]})
     table = table.assign(waic=np.nan, elpd_loo=np.nan)
@@ -32,8 +36,18 @@ def comparison_table(fits: Sequence[Estimate], assessed: Sequence[Bundle]) -> pd
                 (eyes["pareto_k"] > diagnostics.MAX_PARETO_K).sum() for eyes in assessed
             ],
         )
+        if len(fits) > 1:
+            first = [first_visits_left_out(fit.population, cohort).sum() for fit in fits]
+            table["elpd_given_first"] = table["elpd_loo"] - first
     table["converged"] = [not fit.problems for fit in fits]
     return table.iloc[np.argsort(badness, kind="stable")].reset_index(drop=True)
+
+
+def share_table(shares: Floats, judgement: Judgement) -> pd.DataFrame:
+    """`shares` has an estimate and its limits for each category, the worst first."""
+    table = pd.DataFrame(shares, columns=["share", "lower", "upper"])
+    table.insert(0, "category", [*judgement.labels[:0:-1], "improving"])
+    return table
 
 
 def category_table(rates: Mapping[str, tuple[Floats, Flags]], judgement: Judgement) -> pd.DataFrame:

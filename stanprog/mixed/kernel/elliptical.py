@@ -6,10 +6,10 @@ import numpy as np
 from scipy import special
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.kernel.mixture import NORMAL_DF, Mixture
-from stanprog.mixed.kernel.normal import Cluster, Conditional, dot
+from stanprog.mixed.kernel.mixture import NORMAL_DF, Components
+from stanprog.mixed.kernel.normal import Clusters
 from stanprog.mixed.kernel.trapezoid import (
-    CUSHION,
+    EDGE_CURVATURE,
     Node,
     mixing_constant,
     normalised,
@@ -43,42 +43,41 @@ class _Weights:
     def peak(self, quadratic: Floats) -> Any:
         return 0 if self.b is None else np.log((self.b + quadratic / 2) / self.noise)
 
-    def step(self, eyes: int) -> Floats:
+    def step(self, effects: int) -> Floats:
         if self.a is None:
-            return step_for(self.noise + CUSHION)
+            return step_for(self.noise + EDGE_CURVATURE)
         share = 1 if self.b is None else self.noise / self.power
-        return step_for((self.a + eyes) * share + CUSHION)
+        return step_for((self.a + effects / 2) * share + EDGE_CURVATURE)
 
     def log_constant(self) -> Any:
         constant = sum(mixing_constant(half) for half in (self.a, self.b) if half is not None)
         return constant + (special.gammaln(self.power) if self.both else 0)
 
 
-def elliptical_posterior(cluster: Cluster, a: Any, b: Any) -> tuple[Mixture, Floats]:
-    """The eye's deviation from its expected line, and the cluster's log-likelihood."""
-    weights, within = _Weights(a, b, cluster.visits), cluster.within
-    fellow = cluster.fellow.residual if cluster.fellow else (0, 0)
+def elliptical_posterior(clusters: Clusters, a: Any, b: Any) -> tuple[Components, Floats]:
+    """The posterior of a cluster's effects, and its log-likelihood without the noise's constant."""
+    weights = _Weights(a, b, clusters.visits)
 
     def node_at(u: Any) -> Node:
-        normal = Conditional(cluster, np.exp(-u))
-        whitened, mean = normal.given(cluster.own.residual, fellow)
-        quadratic = within + dot(whitened, whitened)
+        normal = clusters.given(np.exp(-u))
+        quadratic = np.maximum(normal.forms[0][0], 0)
         kernel, noise = weights.at(u, quadratic)
 
         def ceiling(way: int) -> Floats:
             if way < 0:
-                return weights.at(u, within)[0] - normal.log_determinant / 2
+                return weights.at(u, clusters.within)[0] - normal.log_determinant / 2
             return weights.at(np.maximum(u, weights.peak(quadratic)), quadratic)[0]
 
-        payload = (*mean, *(noise * c for c in normal.covariance), noise)
+        minus_noise = -noise
+        payload = (*normal.mean, *(minus_noise * c for c in normal.minus_covariance), noise)
         return Node(kernel - normal.log_determinant / 2, payload, ceiling)
 
     if a is None and b is None:
         nodes, step = [node_at(0.0)], np.ones(1)
     else:
-        step = weights.step(2 if cluster.fellow else 1)
+        step = weights.step(clusters.size)
         nodes = walk(node_at, 0.0, step)
     weight, log_total = normalised(np.stack([node.log_term for node in nodes]))
     df = 2 * weights.power if weights.both else NORMAL_DF
-    mixture = Mixture.of(weight, [node.payload for node in nodes], df)
-    return mixture, log_total + np.log(step) + weights.log_constant()
+    found = Components.of(weight, [node.payload for node in nodes], clusters.size, df)
+    return found, log_total + np.log(step) + weights.log_constant()

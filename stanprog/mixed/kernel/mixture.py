@@ -1,4 +1,4 @@
-"""Mixtures of Student t distributions: of an eye's line, and of one number that follows from it."""
+"""Mixtures of Student t distributions: of an eye's effects, and of one number made of them."""
 
 from __future__ import annotations
 
@@ -82,74 +82,94 @@ class Scalar(NamedTuple):
         return x
 
 
-class Mixture(NamedTuple):
-    """An eye's level and slope, their squared scales and cross term, and its noise variance.
+def packed_places(size: int) -> Ints:
+    """Where each element of a symmetric matrix lies among the columns of its lower triangle."""
+    places = np.zeros((size, size), int)
+    first, second = np.triu_indices(size)
+    places[first, second] = places[second, first] = np.arange(len(first))
+    return places
 
-    `noise_spread` is the relative variance of the last among the draws that were pooled.
+
+class Components(NamedTuple):
+    """The posterior of a cluster's effects under each draw: arrays of (nodes, draws, clusters).
+
+    `mean` and the packed `covariance` have one more axis, in front. `noise` is the variance
+    of the noise over the square of its scale.
     """
 
     weight: Floats
-    level: Floats
-    slope: Floats
-    level_variance: Floats
+    mean: Floats
     covariance: Floats
-    slope_variance: Floats
+    noise: Floats
+    df: Floats
+
+    @classmethod
+    def of(cls, weight: Floats, nodes: Sequence[Sequence[Any]], size: int, df: Any) -> Components:
+        parts = np.empty((len(nodes[0]), *weight.shape))
+        for node, values in enumerate(nodes):
+            for part, value in zip(parts, values, strict=True):
+                part[node] = value
+        return cls(
+            weight, parts[:size], parts[size:-1], parts[-1], np.broadcast_to(df, weight.shape[1:])
+        )
+
+    def effect(self, index: int) -> Scalar:
+        variance = self.covariance[packed_places(len(self.mean))[index, index]]
+        return Scalar(self.weight, self.mean[index], np.maximum(variance, 1e-100), self.df)
+
+    def pooled(self, groups: int, noise_scale: Floats) -> Mixture:
+        """Average out the draws: each node's merge, moments kept, into `groups` components."""
+        (nodes, draws, count), size = self.weight.shape, len(self.mean)
+        shape = nodes * groups, draws // groups, count
+        total = self.weight.reshape(shape).sum(axis=1)
+        share = (self.weight.reshape(shape) + 1e-300) / (total[:, None] + 1e-300 * shape[1])
+
+        def average(part: Floats) -> Floats:
+            return np.einsum("kde,...kde->...ke", share, part.reshape(*part.shape[:-3], *shape))
+
+        df, centre = 1 / (1 / self.df).mean(axis=0), average(self.mean)
+        offsets = self.mean.reshape(size, *shape) - centre[:, :, None]
+        between = [
+            np.einsum("kde,jkde->jke", share * offset, offsets[i:])
+            for i, offset in enumerate(offsets)
+        ]
+        covariance = average(self.covariance) + np.concatenate(between) * np.maximum(1 - 2 / df, 0)
+        noise = self.noise * noise_scale**2
+        usual = average(noise)
+        parts = total / draws, centre, covariance[packed_places(size)], usual
+        kept = total.max(axis=1) > 1e-9
+        spread = average(noise * noise) / usual**2 - 1
+        return Mixture._make([*(part[..., kept, :] for part in (*parts, spread)), df])
+
+
+class Mixture(NamedTuple):
+    """The posterior of an eye's effects, and then of its fellow's: arrays of (components, eyes).
+
+    `mean` has one more axis in front, and the squared scales in `covariance` two.
+    `noise_spread` is the relative variance of `noise_variance` among the draws that were pooled.
+    """
+
+    weight: Floats
+    mean: Floats
+    covariance: Floats
     noise_variance: Floats
     noise_spread: Floats
     df: Floats
 
-    @classmethod
-    def of(cls, weight: Floats, components: Sequence[Sequence[Any]], df: Any) -> Mixture:
-        parts = np.empty((6, *weight.shape))
-        for node, component in enumerate(components):
-            for part, value in zip(parts, component, strict=True):
-                part[node] = value
-        return cls._make([weight, *parts, np.zeros(1), np.broadcast_to(df, weight.shape[1:])])
-
-    def in_units(self, level: Floats, slope: Floats, noise_scale: Floats) -> Mixture:
-        """From deviations in units of the noise scale to the line itself."""
-        means = level + noise_scale * self.level, slope + noise_scale * self.slope
-        variances = (noise_scale**2 * part for part in self[3:7])
-        return Mixture._make([self.weight, *means, *variances, *self[7:]])
-
-    def pooled(self, groups: int) -> Mixture:
-        """Average out the draws: each node's merge, moments kept, into `groups` components."""
-        nodes, draws, eyes = self.weight.shape
-        weight, level, slope, v11, v12, v22, noise = (
-            part.reshape(nodes * groups, draws // groups, eyes) for part in self[:7]
-        )
-        total = weight.sum(axis=1)
-        kept = total.max(axis=1) > 1e-9
-        share = (weight + 1e-300) / (total[:, None] + 1e-300 * weight.shape[1])
-
-        def mean(part: Floats) -> Floats:
-            return np.einsum("kde,kde->ke", share, part)
-
-        df = 1 / (1 / self.df).mean(axis=0)
-        centre = mean(level), mean(slope)
-        level, slope = level - centre[0][:, None], slope - centre[1][:, None]
-        variances = (
-            mean(within) + mean(a * b) * np.maximum(1 - 2 / df, 0)
-            for within, a, b in ((v11, level, level), (v12, level, slope), (v22, slope, slope))
-        )
-        usual = mean(noise)
-        parts = (total / draws, *centre, *variances, usual, mean(noise * noise) / usual**2 - 1)
-        return Mixture._make([*(part[kept] for part in parts), df])
-
     def take(self, eyes: Ints) -> Mixture:
         return Mixture._make(part[..., eyes] for part in self)
 
-    def _scalar(self, centre: Floats, variance: Floats) -> Scalar:
+    def of_effects(self, which: Ints) -> Mixture:
+        return self._replace(mean=self.mean[which], covariance=self.covariance[which][:, which])
+
+    def combination(self, weights: Sequence[Any] | Floats, shift: Any = (0, 0)) -> Scalar:
+        """A weighted sum of the first effects, moved by a `shift` with this mean and variance."""
+        centre, variance = shift
+        for i, weight in enumerate(weights):
+            centre = centre + weight * self.mean[i]
+            earlier = sum(2 * weights[j] * self.covariance[i, j] for j in range(i))
+            variance = variance + weight * (earlier + weight * self.covariance[i, i])
         return Scalar(self.weight, centre, np.maximum(variance, 1e-100), self.df)
 
     def rate(self) -> Scalar:
-        return self._scalar(self.slope, self.slope_variance)
-
-    def trend(self, years: Any, shift: Any = (0, 0)) -> Scalar:
-        """The eye's true value, free of noise, moved by a `shift` with this mean and variance."""
-        variance = self.level_variance + years * (2 * self.covariance + years * self.slope_variance)
-        return self._scalar(self.level + years * self.slope + shift[0], variance + shift[1])
-
-    def measurement(self, years: Any, shift: Any) -> Scalar:
-        trend = self.trend(years, shift)
-        return trend._replace(squared_scale=trend.squared_scale + self.noise_variance)
+        return self.combination([0, 1])

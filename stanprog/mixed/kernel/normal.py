@@ -1,7 +1,13 @@
-"""The normal part of the model for one eye and its fellow, as two Kalman updates.
+"""The normal effects, integrated out by Gaussian elimination. See the twin in `stan/`.
 
-Everything is in units of the noise scale. Vectors and 2 x 2 matrices are tuples of
-arrays, which is several times faster than NumPy's stacked linear algebra.
+A cluster's effects are b = centre + G x + L u, where x has the skewed variables, if any, and
+u ~ N(0, λI) in units of the noise. With U = ZL, X = ZG and r = y - Z centre, the matrix
+
+    [U, X, r]' R⁻¹ [U, X, r] + diag(I / λ, 0, 0)      ·
+    [L, G, -centre]                                   0
+
+loses u by elimination. That leaves the forms of (X, r) under V⁻¹ = (R + λUU')⁻¹, beside minus
+b's posterior mean at x = 0, how x moves that mean, and minus b's posterior covariance.
 """
 
 from __future__ import annotations
@@ -11,100 +17,97 @@ from typing import Any, NamedTuple, TypeAlias
 import numpy as np
 
 from stanprog.core.arrays import Floats
+from stanprog.mixed.blocks import Block
 
-Pair: TypeAlias = tuple[Any, Any]
-Triple: TypeAlias = tuple[Any, Any, Any]  # A symmetric or upper triangular matrix: 11, 12, 22.
+# The columns of a lower triangle. Lists of arrays are several times faster than NumPy's
+# stacked linear algebra, for matrices this small.
+Symmetric: TypeAlias = list[list[Any]]
 
 
-class Series(NamedTuple):
-    """An eye's reduced visits: the design R, the residuals Q'y, and what they leave."""
+def eliminate(matrix: Symmetric, count: int, ridge: Any) -> tuple[Any, Symmetric]:
+    """The determinant of the first `count` rows and columns plus a ridge, and what they leave."""
+    determinant: Any = 1.0
+    for _ in range(count):
+        (diagonal, *column), *rest = matrix
+        pivot = np.abs(diagonal) + ridge  # Rounding can take a zero below zero.
+        determinant = determinant * pivot
+        ratios = (entry / pivot for entry in column)
+        matrix = [
+            [entry - factor * ratio for entry, factor in zip(entries, column[j:], strict=True)]
+            for j, (entries, ratio) in enumerate(zip(rest, ratios, strict=True))
+        ]
+    return determinant, matrix
 
+
+def cluster_loading(eye: Floats, patient: Floats, eyes: int) -> Floats:
+    """L for one eye or two, from the levels' factors (draws, effects, effects).
+
+    Fellow eyes' sum and difference are independent, and the patient's effects enter only the sum.
+    """
+    both = np.concatenate([eye, np.sqrt(eyes) * patient], axis=2)
+    total = np.swapaxes(np.linalg.qr(both.swapaxes(1, 2), "r"), 1, 2)
+    return total if eyes == 1 else np.block([[total, eye], [total, -eye]]) / np.sqrt(2)
+
+
+class Conditional(NamedTuple):
+    """At one λ. `forms` are those of (X, r). `per_x` has a change in `mean` for each x."""
+
+    log_determinant: Floats
+    forms: Symmetric
+    per_x: list[list[Floats]]
+    mean: list[Floats]
+    minus_covariance: list[Floats]
+
+
+class Clusters(NamedTuple):
+    """A block's clusters under each draw. `within` is what the eyes' own best lines leave."""
+
+    matrix: Symmetric
+    size: int
     visits: Floats
-    design: Triple
-    residual: Pair
     within: Floats
 
+    @classmethod
+    def of(
+        cls,
+        block: Block,
+        precisions: Floats,
+        mix: Floats,
+        centre: Floats,
+        loading: Floats,
+        noise_scale: Floats,
+    ) -> Clusters:
+        """Draws run along the first axis of each argument.
 
-def times(design: Triple, vector: Pair) -> Pair:
-    return design[0] * vector[0] + design[1] * vector[1], design[2] * vector[1]
+        `precisions` are those of the block's groups, W `mix` is the outcome less the fixed
+        columns' effects, `centre` is (draws, size, clusters) and `loading` is [L, G].
+        """
+        (draws, size, count), columns = centre.shape, loading.shape[2]
+        precisions = precisions[:, : len(block.zz)] / noise_scale**2
+        zz = np.tensordot(precisions, block.zz, 1)
+        zy = np.tensordot(precisions[:, :, None] * mix[:, None], block.zw, 2)
+        yy = np.einsum("dg,dgkn->dn", precisions, np.tensordot(mix, block.roots, 1) ** 2)
+        zr = zy - np.einsum("dijn,djn->din", zz, centre)
+        rr = yy - np.einsum("din,din->dn", centre, zy + zr)
+        plain = [[*zz[:, j:, j].swapaxes(0, 1), zr[:, j]] for j in range(size)] + [[rr]]
+        within = np.maximum(eliminate(plain, size, 1e-14 * precisions[:, :1])[1][0][0], 0)
 
+        transposed = loading.swapaxes(1, 2)
+        half = (transposed @ zz.reshape(draws, size, -1)).reshape(draws, columns, size, count)
+        uu = np.ascontiguousarray((transposed[:, None] @ half).transpose(1, 2, 0, 3))
+        ur = np.ascontiguousarray((transposed @ zr).swapaxes(0, 1))
+        matrix = [[*uu[j, j:], ur[j], *loading.T[j, :, :, None]] for j in range(columns)]
+        matrix += [[rr, *-centre.swapaxes(0, 1)], *([0.0] * (size - i) for i in range(size))]
+        return cls(matrix, size, block.visits, within)
 
-def dot(a: tuple[Any, ...], b: tuple[Any, ...]) -> Floats:
-    total = a[0] * b[0]
-    for x, y in zip(a[1:], b[1:], strict=True):
-        total = total + x * y
-    return total
-
-
-def _seen(design: Triple, covariance: Triple) -> tuple[Pair, Pair, Triple]:
-    """The covariance of the reduced visits with the level, with the slope, and with themselves."""
-    level, slope = times(design, covariance[:2]), times(design, covariance[1:])
-    return level, slope, (*times(design, (level[0], slope[0])), design[2] * slope[1])
-
-
-class _Update:
-    """Learning about (level, slope) from reduced visits whose noise has covariance `noise`."""
-
-    def __init__(self, design: Triple, prior: Triple, noise: Triple) -> None:
-        level, slope, spread = _seen(design, prior)
-        first, both, second = (a + b for a, b in zip(spread, noise, strict=True))
-        self.lean = both / first
-        second = np.maximum(second - self.lean * both, 1)
-        self.determinant = first * second
-        self.scale = 1 / np.sqrt(first), 1 / np.sqrt(second)
-        self.gain = k, g = self.whiten(level), self.whiten(slope)
-        self.posterior = prior[0] - dot(k, k), prior[1] - dot(k, g), prior[2] - dot(g, g)
-
-    def whiten(self, residual: Pair) -> Pair:
-        return residual[0] * self.scale[0], (residual[1] - self.lean * residual[0]) * self.scale[1]
-
-    def shift(self, whitened: Pair) -> Pair:
-        return dot(self.gain[0], whitened), dot(self.gain[1], whitened)
-
-
-class Cluster(NamedTuple):
-    """An eye, its fellow if that shares effects with it, and the effects' covariances."""
-
-    own: Series
-    fellow: Series | None
-    eye: Triple
-    patient: Triple
-
-    @property
-    def visits(self) -> Floats:
-        return self.own.visits + (self.fellow.visits if self.fellow else 0)
-
-    @property
-    def within(self) -> Floats:
-        return self.own.within + (self.fellow.within if self.fellow else 0)
-
-
-class Conditional:
-    """The cluster's normal effects, with both covariances multiplied by `weight`."""
-
-    def __init__(self, cluster: Cluster, weight: Any) -> None:
-        self.design = cluster.own.design
-        eye, patient = (tuple(weight * c for c in part) for part in (cluster.eye, cluster.patient))
-        self.first: _Update | None = None
-        if cluster.fellow:
-            a, b, c = _seen(cluster.fellow.design, eye)[2]
-            self.first = _Update(cluster.fellow.design, patient, (1 + a, b, 1 + c))
-            patient = self.first.posterior
-        prior = eye[0] + patient[0], eye[1] + patient[1], eye[2] + patient[2]
-        self.second = _Update(self.design, prior, (1, 0, 1))
-        self.covariance = self.second.posterior
-        self.log_determinant = np.log(
-            self.second.determinant * (self.first.determinant if self.first else 1)
+    def given(self, ratio: Any) -> Conditional:
+        """`ratio` is λ, the effects' variance over the noise's, beyond what the scales give."""
+        determinant, rest = eliminate(self.matrix, self.size, 1 / ratio)
+        forms, effects = rest[: -self.size], rest[-self.size :]
+        return Conditional(
+            np.log(determinant * ratio**self.size),
+            [column[: -self.size] for column in forms],
+            [column[-self.size :] for column in forms[:-1]],
+            [-entry for entry in forms[-1][1:]],
+            [entry for column in effects for entry in column],
         )
-
-    def given(self, own: Pair, fellow: Pair) -> tuple[tuple[Any, ...], Pair]:
-        """The whitened residuals, and the mean of the eye's (level, slope). Both are linear."""
-        if self.first is None:
-            whitened = self.second.whiten(own)
-            return whitened, self.second.shift(whitened)
-        earlier = self.first.whiten(fellow)
-        mean = self.first.shift(earlier)
-        expected = times(self.design, mean)
-        whitened = self.second.whiten((own[0] - expected[0], own[1] - expected[1]))
-        shift = self.second.shift(whitened)
-        return (*earlier, *whitened), (mean[0] + shift[0], mean[1] + shift[1])

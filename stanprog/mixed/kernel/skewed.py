@@ -5,11 +5,12 @@ from typing import Any
 import numpy as np
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.kernel.mixture import NORMAL_DF, Mixture
-from stanprog.mixed.kernel.normal import Cluster, Conditional, Pair, dot, times
+from stanprog.mixed.design import SLOPE
+from stanprog.mixed.kernel.mixture import NORMAL_DF, Components, packed_places
+from stanprog.mixed.kernel.normal import Clusters, Conditional
 from stanprog.mixed.kernel.tilted import Fellow, Lattice, peak
 from stanprog.mixed.kernel.trapezoid import (
-    CUSHION,
+    EDGE_CURVATURE,
     Node,
     mixing_constant,
     normalised,
@@ -24,66 +25,59 @@ REFINEMENT = 3
 SMOOTHING = 0.6
 
 
-def skewed_posterior(cluster: Cluster, skew: Skew, load: Pair, b: Any) -> tuple[Mixture, Floats]:
-    """The eye's deviation from its expected line, and the cluster's log-likelihood.
+def skewed_posterior(
+    clusters: Clusters, skew: Skew, side: int, b: Any
+) -> tuple[Components, Floats]:
+    """The posterior of a cluster's effects, and its log-likelihood without the noise's constant.
 
-    `load` is the effect of the standardised x on (level, slope); `cluster.eye` is
-    the normal rest. b = noise_df / 2, or None for constant noise.
+    The components follow the x of the eye on this `side`; its fellow's is matched in mean and
+    variance. b = noise_df / 2, or None for constant noise.
     """
-    power, rate = cluster.visits / 2, cluster.within / 2
+    power, rate = clusters.visits / 2, clusters.within / 2
     if b is not None:
         power, rate = power + b, rate + b
 
     def node_at(u: Any) -> Node:
         v = np.exp(u)
-        normal = Conditional(cluster, v)
-        log_integral, payload = _over_x(cluster, normal, v, skew, load)
+        normal = clusters.given(v)
+        log_integral, payload = _over_x(normal, v, skew, side)
         noise = power * u - rate * v
         bound = noise - normal.log_determinant / 2
-        term = bound + log_integral
+        term = bound + log_integral + v * clusters.within / 2
         return Node(term, payload, lambda way: bound if way < 0 else term)
 
     if b is None:
         nodes, log_constant = [node_at(0.0)], 0
     else:
-        step = step_for(power + CUSHION)
+        step = step_for(power + EDGE_CURVATURE)
         nodes = walk(node_at, np.log(power / rate), step)
         log_constant = np.log(step) + mixing_constant(b)
     outer, log_total = normalised(np.stack([node.log_term for node in nodes]))
     weight = np.concatenate([w * node.payload[0] for w, node in zip(outer, nodes, strict=True)])
     components = [component for node in nodes for component in node.payload[1]]
-    return Mixture.of(weight, components, NORMAL_DF), log_total + log_constant
+    return Components.of(weight, components, clusters.size, NORMAL_DF), log_total + log_constant
 
 
 def _over_x(
-    cluster: Cluster, normal: Conditional, v: Any, skew: Skew, load: Pair
+    normal: Conditional, v: Any, skew: Skew, side: int
 ) -> tuple[Floats, tuple[Floats, list[tuple[Any, ...]]]]:
     """At one v: the log integral over the eyes' x, and a weight and component per node."""
-    mean_x, sd_x = skew.moments()
-    per_x = load[0] / sd_x, load[1] / sd_x
-    own, fellow, zero = cluster.own, cluster.fellow, (0, 0)
-    s, line = normal.given(times(own.design, per_x), zero)
-    by_own = per_x[0] - line[0], per_x[1] - line[1]
-    e, line = normal.given(own.residual, fellow.residual if fellow else zero)
-    # Centred on its mean, x leaves the residuals `e`; these pulls are for x itself.
-    precision = v * dot(s, s)
-    pull = v * dot(s, e) + precision * mean_x
-    constant = skew.log_constant() - v * dot(e, e) / 2 - mean_x * (pull - precision * mean_x / 2)
+    forms, eyes, size = normal.forms, len(normal.per_x), len(normal.mean)
+    precision, pull = v * forms[side][0], v * forms[side][-1]
+    constant = eyes * skew.log_constant() - v * forms[-1][0] / 2
     other: Fellow | None = None
-    if fellow:
-        t, by_fellow = normal.given(zero, times(fellow.design, per_x))
-        link, fellow_precision = v * dot(s, t), v * dot(t, t)
-        fellow_pull = v * dot(t, e) + (fellow_precision + link) * mean_x
-        pull = pull + link * mean_x
-        constant += skew.log_constant() - mean_x * (fellow_pull - fellow_precision * mean_x / 2)
-        other = Fellow(skew, (pull, fellow_pull), (precision, fellow_precision), link)
+    if eyes == 2:
+        its = forms[1 - side]
+        other = Fellow(skew, (pull, v * its[-1]), (precision, v * its[0]), v * forms[0][1])
 
     coarse = (
         other.lattice
         if other
         else Lattice.of(skew, peak(skew, pull, precision), precision, precision)
     )
-    blur = np.maximum(normal.covariance[2], 0) / v / (by_own[1] ** 2 + 1e-300)
+    spread, by_own = [-c / v for c in normal.minus_covariance], normal.per_x[side]
+    slope = side * size // eyes + SLOPE
+    blur = np.maximum(spread[packed_places(size)[slope, slope]], 0) / (by_own[slope] ** 2 + 1e-300)
     step = np.clip(np.sqrt(blur) / SMOOTHING, coarse.step / REFINEMENT, coarse.step)
 
     def node_at(x: Floats) -> Node:
@@ -97,11 +91,11 @@ def _over_x(
         step=step, growth=coarse.growth / REFINEMENT
     ).walk(node_at)
     weight, log_total = normalised(log_terms)
-    means = [line[i] + by_own[i] * (x - mean_x) for i in (0, 1)]
-    spread = [c / v for c in normal.covariance]
+    means = [mean + change * x for mean, change in zip(normal.mean, by_own, strict=True)]
     if other:
-        means = [means[i] - by_fellow[i] * (moments[0] - mean_x) for i in (0, 1)]
-        spread = [c + d * moments[1] for c, d in zip(spread, _outer(*by_fellow), strict=True)]
+        by_fellow = normal.per_x[1 - side]
+        means = [mean + change * moments[0] for mean, change in zip(means, by_fellow, strict=True)]
+        spread = [c + d * moments[1] for c, d in zip(spread, _outer(by_fellow), strict=True)]
 
     scatter = (weight * (x - (weight * x).sum(axis=0)) ** 2).sum(axis=0)
     means, extra = _smoothed(weight, means, np.maximum((SMOOTHING * gap) ** 2 - blur, 0) / scatter)
@@ -115,10 +109,10 @@ def _smoothed(weight: Floats, means: list[Floats], shares: Floats) -> tuple[list
     shares = shares / np.maximum(share, 1)
     centres = [(weight * mean).sum(axis=0) for mean in means]
     offsets = [mean - centre for mean, centre in zip(means, centres, strict=True)]
-    extra = [shares * (weight * product).sum(axis=0) for product in _outer(*offsets)]
+    extra = [shares * (weight * product).sum(axis=0) for product in _outer(offsets)]
     left = np.sqrt(np.maximum(1 - share, 0))
     return [c + left * o for c, o in zip(centres, offsets, strict=True)], extra
 
 
-def _outer(a: Any, b: Any) -> tuple[Any, Any, Any]:
-    return a * a, a * b, b * b
+def _outer(vector: list[Floats]) -> list[Floats]:
+    return [a * b for j, a in enumerate(vector) for b in vector[j:]]

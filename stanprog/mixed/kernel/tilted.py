@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.kernel.trapezoid import CUSHION, Node, step_for, walk
+from stanprog.mixed.kernel.trapezoid import EDGE_CURVATURE, Node, step_for, walk
 from stanprog.mixed.skew import Sech, Skew
 
 
@@ -28,7 +28,7 @@ class Lattice(NamedTuple):
         """The likelihood's precision lies between `widest` and `sharpest`."""
         shape, stiffness, sech = skew.shape, _stiffness(skew, centre), isinstance(skew, Sech)
         anchor, length = (0, 1) if sech else (0.5 - np.log(shape), np.maximum(1 - shape, 0))
-        edge = stiffness if sech else CUSHION
+        edge = stiffness if sech else EDGE_CURVATURE
         body = np.maximum(sharpest, 0) + stiffness - edge + 1e-9
         reach = np.abs(centre - anchor) + 3.5 / np.sqrt(np.maximum(widest, 1e-9))
         growth = np.minimum(step_for(body * (body + edge) / edge) / reach, 0.3) * length + 1e-6
@@ -49,7 +49,7 @@ class Lattice(NamedTuple):
 
 
 def _stiffness(skew: Skew, x: Floats) -> Any:
-    return 0.7 if isinstance(skew, Sech) else skew.derivatives(x)[1] + CUSHION
+    return 0.7 if isinstance(skew, Sech) else skew.derivatives(x)[1] + EDGE_CURVATURE
 
 
 def peak(skew: Skew, pull: Floats, precision: Floats) -> Floats:

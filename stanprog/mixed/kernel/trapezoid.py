@@ -8,7 +8,8 @@ from scipy import special
 
 from stanprog.core.arrays import Floats
 
-CUSHION = 2.3
+# Curvature to add for an integrand like exp(k (x - exp(x))), whose edge is sharper than its peak.
+EDGE_CURVATURE = 2.3
 NEGLIGIBLE = -10.5
 MOST_NODES = 2000
 

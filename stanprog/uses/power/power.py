@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import dataclasses
 import functools
-from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -13,16 +12,16 @@ from scipy import special
 
 from stanprog.core.arrays import Floats, Ints
 from stanprog.core.bundle import Bundle
-from stanprog.core.commands import MODELS, resolve
 from stanprog.core.errors import InputError
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
 from stanprog.engine.context import running
 from stanprog.engine.fanout import spread
+from stanprog.mixed.trial import Trial
 from stanprog.uses.power.analysis import attendance, p_values, slope_weights
 from stanprog.uses.power.options import MAX_PER_ARM, PowerOptions
-from stanprog.uses.stored import ModelSource, inherited, intact, open_model
+from stanprog.uses.stored import FittedModel, ModelSource, inherited, open_model
 
 PILOT = 50_000
 TRIALS_PER_TASK = 100
@@ -33,19 +32,14 @@ CURVE = np.linspace(0.1, 1.5, 15)
 @takes(PowerOptions)
 def power(model: ModelSource, **options: Any) -> Result:
     """Simulate two-arm trials from a rates or growth model. The table is `power_curve`."""
-    chosen, stored = PowerOptions.given(options), dict(open_model(model))
-    if chosen.valid_range:
-        if stored["kind"] != "rates":
-            raise InputError(
-                "--valid-range is for rates models; areas just stay above 0. Remove it."
-            )
-        stored["limits"] = chosen.valid_range
-    with running(chosen), intact():
-        found, hit = cached("power", [stored, chosen.settings()], _Trial(stored, chosen).solve)
+    chosen, stored = PowerOptions.given(options), open_model(model)
+    with running(chosen):
+        ingredients = [stored.stored(), chosen.settings()]
+        found, hit = cached("power", ingredients, _Trial(stored, chosen).solve)
     problems, notes = inherited(stored)
-    if chosen.eyes_per_patient == 2 and not stored.get("variant", {}).get("nested", True):
+    if chosen.eyes_per_patient == 2 and not stored.stored().get("variant", {}).get("nested", True):
         notes.append("The model has independent eyes, which overstates what a second eye adds.")
-    figures = found["figures"] | {"kind": stored["kind"], "from_cache": hit}
+    figures = found["figures"] | {"kind": stored.kind, "from_cache": hit}
     eyes = "both eyes" if chosen.eyes_per_patient == 2 else "one eye each"
     headline = (
         f"With {figures['per_arm']:,} patients per arm ({eyes}; {chosen.visits} visits over "
@@ -62,7 +56,7 @@ def power(model: ModelSource, **options: Any) -> Result:
 
 @dataclasses.dataclass(frozen=True)
 class _Trial:
-    model: Mapping[str, Any]
+    model: FittedModel
     options: PowerOptions
 
     @functools.cached_property
@@ -76,13 +70,15 @@ class _Trial:
     def series(self, rng: np.random.Generator, patients: int, assurance: bool) -> Floats:
         """(arms, patients, visits): fellow eyes share their visits, so they are averaged."""
         options = self.options
-        simulate: Callable[..., Floats] = resolve(
-            f"{MODELS[self.model['kind']]}.trial:simulate_trial"
+        trial = Trial(
+            patients,
+            self.times,
+            options.slowing,
+            options.effect == "scale",
+            assurance,
+            options.valid_range,
         )
-        scale_each = options.effect == "scale"
-        eyes = simulate(
-            self.model, rng, patients, self.times, options.slowing, scale_each, assurance
-        )
+        eyes = self.model.simulate_trial(rng, trial)
         return (
             eyes[:, :, 0] if options.eyes_per_patient == 1 else (eyes[:, :, 0] + eyes[:, :, 1]) / 2
         )

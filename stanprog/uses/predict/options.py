@@ -3,7 +3,7 @@
 import dataclasses
 
 from stanprog.core.options import option
-from stanprog.visits.options import FileOptions
+from stanprog.visits.options import FileOptions, check_range
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -18,3 +18,10 @@ class PredictOptions(FileOptions):
         None, "Also give the time until each eye's trend reaches this value, such as -20."
     )
     age: str | None = option(None, "Column of ages, for a growth model's age of onset.")
+    valid_range: tuple[float, ...] | None = option(
+        None, "Lowest and highest value that a forecast can take (default: the model's range)."
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_range(self.valid_range)

@@ -1,20 +1,18 @@
 """`predict`: rates and forecasts for eyes that the model never saw."""
 
-from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanprog.core.commands import MODELS, resolve
 from stanprog.core.errors import InputError, counted
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
-from stanprog.mixed.request import Request
+from stanprog.mixed.request import PATIENT_YEARS, Request
 from stanprog.uses.predict.options import PredictOptions
-from stanprog.uses.stored import ModelSource, inherited, intact, open_model
-from stanprog.visits.covariates import Term, complete_cases, per_visit
+from stanprog.uses.stored import FittedModel, ModelSource, inherited, open_model
+from stanprog.visits.covariates import complete_cases, per_visit
 from stanprog.visits.files import Source
 from stanprog.visits.options import CohortOptions
 from stanprog.visits.rules import apply_test_rules, quality_column
@@ -32,11 +30,10 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
     forecast, and so are the times in `at`. The tables are `eyes`, `forecast` and `excluded`.
     """
     stored = open_model(model)
-    with intact():
-        chosen = _options(stored, options)
-        with running(chosen):
-            request, notes = _request(stored, data, chosen)
-            eyes, forecast = resolve(f"{MODELS[stored['kind']]}.score:score")(stored, request)
+    chosen = _options(stored, options)
+    with running(chosen):
+        request, notes = _request(stored, data, chosen)
+        eyes, forecast, remarks = stored.score(request)
     visits, wanted = request.visits, request.wanted
     rows = pd.array(np.append(visits.table["row"], 0)[wanted["line"]], dtype="Int64")
     rows[wanted["line"] < 0] = pd.NA
@@ -49,9 +46,9 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
         _headline(eyes, forecast),
         visits.counts()
         | {"visits": np.isfinite(request.outcome).sum(), "forecasts": len(forecast)}
-        | {"kind": stored["kind"], "unit": stored.get("unit", "")},
+        | {"kind": stored.kind, "unit": stored.unit},
         problems=problems,
-        notes=more + notes,
+        notes=more + notes + remarks,
         tables={"eyes": eyes, "forecast": forecast, "excluded": visits.excluded},
         details={"shown": _shown(request, eyes, stored)},
     )
@@ -63,19 +60,20 @@ def forecast_from(result: Result, data: Source | None, options: dict[str, Any]) 
         open_model(result)
         if options.get("at") is None:
             raise InputError("Give the years to forecast, such as at=[1, 2, 5], or new data.")
-        data = result.details["visits"]
-        named = (data["eye"] != "").any()
-        data = data if named else data.drop(columns="eye")
-        columns = {"patient": "patient", "eye": "eye" if named else "", "time": "years"}
+        visits = result.details["visits"]
+        named = (visits["eye"] != "").any()
+        data = visits if named else visits.drop(columns="eye")
+        time = PATIENT_YEARS if PATIENT_YEARS in visits else "years"
+        columns = {"patient": "patient", "eye": "eye" if named else "", "time": time}
         options = columns | {"time_unit": "years", "field_points": ""} | options
     return predict(result, data, **options).forecast
 
 
-def _options(stored: Mapping[str, Any], given: dict[str, Any]) -> PredictOptions:
+def _options(stored: FittedModel, given: dict[str, Any]) -> PredictOptions:
     given = {name: value for name, value in given.items() if value is not None}
-    columns = dict(stored["columns"])
+    columns = dict(stored.columns)
     if given.get("time", columns["time"]) != columns["time"]:
-        columns["time_unit"] = None  # The model's unit belongs to the model's column.
+        columns |= {"time_unit": None, "date_format": None}  # They belong to the model's column.
     return PredictOptions.given({k: None if _blank(v) else v for k, v in (columns | given).items()})
 
 
@@ -84,7 +82,7 @@ def _blank(value: Any) -> bool:
 
 
 def _request(
-    stored: Mapping[str, Any], data: Source, options: PredictOptions
+    stored: FittedModel, data: Source, options: PredictOptions
 ) -> tuple[Request, list[str]]:
     name = str(options.outcome)
     visits = read_visits(data, options, [name], keep_empty=True)
@@ -94,34 +92,32 @@ def _request(
     early = by_eye.transform("any") & ~by_eye.cummax()
     visits = visits.without_visits(early.to_numpy(), "empty, and before the first measurement")
 
-    eye_terms = [Term(**term) for term in stored["covariates"]]
-    known = Request.of(visits, options, from_zero=False).known()
-    reasons = complete_cases(known, eye_terms, []).rows["reason"]
+    known = Request(visits, name).known()
+    reasons = complete_cases(known, stored.covariates, []).rows["reason"]
     for reason in reasons[reasons != known.rows["reason"]].unique():
         lacking = visits.rows["eye_key"].isin(visits.rows["eye_key"][reasons == reason])
         visits = visits.without_rows(lacking.to_numpy(), reason)
     visits.require_eyes(1, "a prediction")
     if len(visits.eyes) * len(options.at) > MAX_FORECASTS:
         raise InputError(f"That is over {MAX_FORECASTS:,} forecasts, the limit. Give fewer --at.")
-    return Request.of(visits, options, from_zero=stored.get("from_zero", True)), notes
+    return Request(
+        visits, name, stored.from_zero, options.at, options.until, options.age, options.valid_range
+    ), notes
 
 
-def _measured_as_fitted(
-    stored: Mapping[str, Any], visits: Visits, name: str
-) -> tuple[Visits, list[str]]:
+def _measured_as_fitted(stored: FittedModel, visits: Visits, name: str) -> tuple[Visits, list[str]]:
     """Measurements face the fit's rules for single tests. Rows to be forecast face none."""
-    sheet, rules = visits.sheet, stored.get("rules", {})
+    sheet, rules = visits.sheet, stored.rules
     outcome = sheet.numbers(name)
     quality = [rule for rule in rules.get("quality") or () if sheet.has(quality_column(rule))]
     stops = [column for column in rules.get("stop_after", ()) if sheet.has(column)]
     applied = {"valid_range": rules.get("valid_range"), "quality": quality, "stop_after": stops}
     judged = apply_test_rules(visits, CohortOptions.given({"outcome": name} | applied))
-    for term in (Term(**term) for term in stored.get("visit_covariates", ())):
+    for term in stored.visit_covariates:
         if np.isfinite(outcome).any() or sheet.has(term.column):
             lacking = per_visit(judged, term).isna().to_numpy()
             judged = judged.without_visits(lacking, f"no '{term.column}' value")
-    if stored["kind"] == "growth":
-        judged = resolve("analyses.growth.lesions:measurable")(judged, name)
+    judged = stored.usable(judged, name)
     for reason in judged.rows["reason"][judged.rows["reason"] != ""].unique():
         failed = (judged.rows["reason"] == reason).to_numpy() & np.isfinite(outcome)
         visits = visits.without_rows(failed, reason)
@@ -137,11 +133,11 @@ def _headline(eyes: pd.DataFrame, forecast: pd.DataFrame) -> str:
     return text
 
 
-def _shown(request: Request, eyes: pd.DataFrame, stored: Mapping[str, Any]) -> pd.DataFrame:
+def _shown(request: Request, eyes: pd.DataFrame, stored: FittedModel) -> pd.DataFrame:
     """The measurements of the few eyes that a report draws: the fastest, where that is known."""
     order = np.arange(len(eyes))
-    if "variant" in stored:
-        order = np.argsort(stored["variant"]["direction"] * eyes["slope"].to_numpy(), kind="stable")
+    if "slope" in eyes:
+        order = np.argsort(stored.direction * eyes["slope"].to_numpy(), kind="stable")
     table = request.visits.table[["patient", "eye", "eye_index"]]
     table = table.assign(years=request.years, measured=request.outcome)
     return table.set_index("eye_index").loc[order[:SHOWN_EYES]].reset_index()

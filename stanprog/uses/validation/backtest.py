@@ -15,8 +15,10 @@ from stanprog.engine.cache import cached
 from stanprog.engine.context import running
 from stanprog.engine.fanout import spread
 from stanprog.mixed.assess import calibration
+from stanprog.mixed.calibration import QUANTILES
 from stanprog.mixed.estimate import estimate
-from stanprog.mixed.forecast import QUANTILES, Forecaster
+from stanprog.mixed.forecast import Forecaster
+from stanprog.mixed.model import measured_range
 from stanprog.mixed.prepare import Prepared, prepare
 from stanprog.mixed.variant import Variant
 from stanprog.uses.validation.errors import error_tables
@@ -55,8 +57,7 @@ def backtest(data: Source, **options: Any) -> Result:
         prepared = prepare(data, chosen)
         lengths, notes = _lengths(prepared, chosen)
         splits = _splits(prepared, lengths, chosen)
-        for split in splits:
-            prepared.check(split.training, f"For {split.name}: ")
+        prepared = prepared.suited_to([(f"For {split.name}: ", split.training) for split in splits])
         jobs = [(prepared.variant(f), split) for f in reversed(chosen.family) for split in splits]
         done = spread(partial(_forecast, chosen), jobs, "Refitting and forecasting")
     parts = [_baselines(test) for split in splits for test in split.tests]
@@ -75,7 +76,7 @@ def backtest(data: Source, **options: Any) -> Result:
 
 
 def _lengths(prepared: Prepared, options: BacktestOptions) -> tuple[list[int], list[str]]:
-    counts, asked = prepared.cohort.reduced.visits, sorted(set(options.history))
+    counts, asked = prepared.cohort.visits, sorted(set(options.history))
     lengths = [k for k in asked if (counts > k).sum() >= LEAST_FORECASTS]
     if not lengths:
         raise InputError(
@@ -98,7 +99,7 @@ def _splits(prepared: Prepared, lengths: list[int], options: BacktestOptions) ->
         early[k] = Cohort.of(seen, outcome, prepared.eye_terms, prepared.visit_terms)
 
     def test(k: int, patients: Flags) -> Test:
-        followed = np.isin(cohort.patient, cohort.patient[cohort.reduced.visits > k])
+        followed = np.isin(cohort.patient, cohort.patient[cohort.visits > k])
         eyes, later = patients[cohort.patient] & followed, cohort.order >= k
         future = dataclasses.replace(cohort, eye_design=early[k].eye_design).only_visits(later)
         return Test(k, early[k].only_eyes(eyes), future.only_eyes(eyes), later & eyes[cohort.eye])
@@ -124,18 +125,11 @@ def _forecast(
     variant, split = job
     found = estimate(split.training, variant, options)
     corrections, tables = calibration(found, split.training, options), []
+    limits = options.valid_range or measured_range(split.training.outcome)
     for test in split.tests:
-        forecaster = Forecaster(found.population, test.history, test.future)
-        compute = partial(
-            found.population.summarise, test.history, partial(forecaster.scores, corrections)
-        )
-        tables.append(
-            _table(
-                test,
-                variant.family,
-                **cached("scores", [forecaster, corrections], compute)[0],
-            )
-        )
+        forecaster = Forecaster(found.population, test.history, test.future, corrections, limits)
+        compute = partial(found.population.summarise, test.history, [forecaster.scores])
+        tables.append(_table(test, variant.family, **cached("scores", forecaster, compute)[0]))
     problems = [f"The {variant.family} model, {split.name}: {text}" for text in found.problems]
     return pd.concat(tables), problems, found.from_cache
 
@@ -144,7 +138,7 @@ def _baselines(test: Test) -> pd.DataFrame:
     """An eye's own line, and the mean of its visits so far."""
     history, future, lines = test.history, test.future, least_squares(test.history)
     line = lines.intercept[future.eye] + lines.slope[future.eye] * future.years
-    mean = (history.total(history.outcome) / history.reduced.visits)[future.eye]
+    mean = (history.total(history.outcome) / history.visits)[future.eye]
     return pd.concat(
         [_table(test, "least_squares", predicted=line), _table(test, "no_change", predicted=mean)]
     )

@@ -11,6 +11,7 @@ from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
 from stanprog.engine.fanout import spread
+from stanprog.mixed.design import Design
 from stanprog.mixed.estimate import estimate
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.mixed.prepare import prepare
@@ -39,15 +40,16 @@ def detection(data: Source, **options: Any) -> Result:
         patients = cohort.patient.max() + 1
         held_out = (rng.permutation(patients) < HELD_OUT * patients)[cohort.patient]
         training = cohort.only_eyes(~held_out)
-        prepared.check(training, "For the four fifths that are fitted: ")
-        scenarios = Scenarios.of(cohort, cohort.only_eyes(held_out), chosen)
+        prepared = prepared.suited_to([("For the four fifths that are fitted: ", training)])
+        variants = [prepared.variant(family) for family in chosen.family]
+        fits = spread(partial(estimate, training, options=chosen), variants, "Fitting")
+
+        first_visit = fits[0].values.get("first_visit", 0.0)
+        scenarios = Scenarios.of(cohort, cohort.only_eyes(held_out), chosen, first_visit)
         eyes = _design(chosen)
         eyes["true_slope"], series = scenarios.draw(
             rng, eyes["baseline"].to_numpy(), eyes["rate"].to_numpy()
         )
-
-        variants = [prepared.variant(family) for family in chosen.family]
-        fits = spread(partial(estimate, training, options=chosen), variants, "Fitting")
         methods = {"least_squares": None} | {f.variant.family: f.population.middle() for f in fits}
         lengths = range(FIRST_TEST, len(scenarios.times) + 1)
         jobs = [(population, k) for population in methods.values() for k in lengths]
@@ -85,19 +87,19 @@ def _test(
     """Each eye's one-sided p value and slope from its first visits, by a model or least squares."""
     population, visits = job
     eyes = np.arange(len(series))
-    variant = population.variant if population else None
+    design = population.variant.design if population else Design()
     cohort = Cohort(
         eye=np.repeat(eyes, visits),
         years=np.tile(times[:visits], len(eyes)),
         outcome=series[:, :visits].ravel(),
-        visit_design=np.zeros((len(eyes) * visits, len(variant.visit_columns) if variant else 0)),
+        visit_design=np.zeros((len(eyes) * visits, len(design.visit_columns))),
         patient=eyes,
-        eye_design=np.zeros((len(eyes), len(variant.eye_columns) if variant else 0)),
+        eye_design=np.zeros((len(eyes), len(design.eye_columns))),
     )
     if population is None:
         lines = least_squares(cohort)
         return lines.p_value(direction=direction), lines.slope
-    found = population.summarise(cohort, _rates)
+    found = population.summarise(cohort, [_rates])
     return 1 - found["below"] if direction > 0 else found["below"], found["slope"]
 
 

@@ -23,17 +23,24 @@ RATE_PER_NOISE = 1 / 3.1
 
 @dataclasses.dataclass(frozen=True)
 class Scenarios:
-    """`residuals` are sorted by fitted value; `spans` has each bin's first and last + 1."""
+    """`residuals` are sorted by fitted value; `spans` has each bin's first and last + 1.
+
+    `first_visit` is the offset of each simulated eye's first measurement.
+    """
 
     times: Floats
     baseline_edges: Floats
     rate_edges: Floats
     residuals: Floats
     spans: Ints
+    first_visit: float
 
     @classmethod
-    def of(cls, cohort: Cohort, held_out: Cohort, options: DetectionOptions) -> Scenarios:
-        fitted, residuals = _residuals(held_out)
+    def of(
+        cls, cohort: Cohort, held_out: Cohort, options: DetectionOptions, first_visit: float
+    ) -> Scenarios:
+        outcome = held_out.outcome - first_visit * (held_out.order == 0)
+        fitted, residuals = _residuals(dataclasses.replace(held_out, outcome=outcome))
         first = cohort.outcome[cohort.order == 0]
         usual = (50, 70, 90, 110) if options.preset == "rnfl" else None
         edges = np.sort(
@@ -55,7 +62,7 @@ class Scenarios:
             np.diff(spans, axis=0) < LEAST_RESIDUALS, [start, start + LEAST_RESIDUALS], spans
         )
         times = np.sort(options.times) if options.times else _mean_times(cohort)
-        return cls(times - times[0], edges, rates, residuals, spans)
+        return cls(times - times[0], edges, rates, residuals, spans, first_visit)
 
     def draw(self, rng: np.random.Generator, baseline: Ints, rate: Ints) -> tuple[Floats, Floats]:
         """The true slopes of eyes in these groups, and their (eyes, visits) measurements."""
@@ -66,21 +73,14 @@ class Scenarios:
         slope = uniform(self.rate_edges, rate)
         truth = uniform(self.baseline_edges, baseline)[:, None] + slope[:, None] * self.times
         inner = np.linspace(self.baseline_edges[0], self.baseline_edges[-1], BINS + 1)[1:-1]
-        return slope, truth + self.residuals[
-            rng.integers(*self.spans[:, np.searchsorted(inner, truth)])
-        ]
+        noise = self.residuals[rng.integers(*self.spans[:, np.searchsorted(inner, truth)])]
+        return slope, truth + noise + self.first_visit * (self.times == 0)
 
 
 def _residuals(cohort: Cohort) -> tuple[Floats, Floats]:
     """Least-squares residuals, scaled up for leverage so that they have the noise's own spread."""
-    lines, eye, (root_n, moment, spread) = (
-        least_squares(cohort),
-        cohort.eye,
-        cohort.reduced.design.T,
-    )
-    fitted = lines.intercept[eye] + lines.slope[eye] * cohort.years
-    centred = (cohort.years - (moment / root_n)[eye]) / np.where(spread > 0, spread, np.nan)[eye]
-    free = 1 - 1 / root_n[eye] ** 2 - centred**2
+    lines = least_squares(cohort)
+    fitted, free = cohort.outcome - lines.residual, 1 - lines.leverage
     usable = np.flatnonzero(free > 0.01)
     if len(usable) < LEAST_RESIDUALS:
         raise InputError(
@@ -88,7 +88,7 @@ def _residuals(cohort: Cohort) -> tuple[Floats, Floats]:
             f"needs {LEAST_RESIDUALS}. Add eyes with three or more visits."
         )
     usable = usable[np.argsort(fitted[usable], kind="stable")]
-    return fitted[usable], (cohort.outcome - fitted)[usable] / np.sqrt(free[usable])
+    return fitted[usable], lines.residual[usable] / np.sqrt(free[usable])
 
 
 def _mean_times(cohort: Cohort) -> Floats:

@@ -12,19 +12,18 @@ data {
   vector[visits] t;
   vector[visits] y;
   vector[eyes] x;
-  vector[visits] z;
+  matrix[visits, 2] z; // A visit covariate, and the first visit.
+  // The fellow eye's earlier-listed visit on the same day, and whether there is one.
+  array[visits] int partner;
+  vector[visits] paired;
   vector[2] skew_limits;
 }
 parameters {
-  real intercept;
-  real slope;
-  vector[1] level_effects;
-  vector[1] slope_effects;
-  vector[1] visit_effects;
-  vector<lower=0>[1 + nested] intercept_scale;
-  vector<lower=0>[1 + nested] slope_scale;
-  vector<lower=-1, upper=1>[1 + nested] correlation;
+  vector[6] coefficients;
+  vector<lower=0>[2 + 2 * nested] scales;
+  vector<lower=-1, upper=1>[1 + nested] correlations;
   real<lower=0> noise_scale;
+  vector<lower=-0.99, upper=0.99>[nested] same_day_share;
   vector<lower=4, upper=1000>[family == 2] tail_df;
   vector<lower=1, upper=1000>[varying] noise_df;
   vector<lower=skew_limits[1], upper=skew_limits[2]>[family > 2] skew;
@@ -37,22 +36,20 @@ transformed parameters {
   // Each weight is exp(raw / sqrt(df / 2)), which keeps the sampler out of a funnel.
   vector[clusters] w = family == 2 ? exp(w_raw / sqrt(tail_df[1] / 2)) : ones_vector(clusters);
   vector[clusters] v = varying ? exp(v_raw / sqrt(noise_df[1] / 2)) : ones_vector(clusters);
-  vector[eyes] level = intercept_scale[1]
-                       * (correlation[1] * b[ : , 2] + sqrt(1 - correlation[1] ^ 2) * b[ : , 1]);
-  vector[eyes] rate = slope_scale[1] * b[ : , 2];
+  vector[eyes] level = scales[1] * b[ : , 1];
+  vector[eyes] rate = scales[2]
+                      * (correlations[1] * b[ : , 1] + sqrt(1 - correlations[1] ^ 2) * b[ : , 2]);
   if (nested) {
-    level += intercept_scale[2]
-             * (correlation[2] * p[cluster, 2] + sqrt(1 - correlation[2] ^ 2) * p[cluster, 1]);
-    rate += slope_scale[2] * p[cluster, 2];
+    level += scales[3] * p[cluster, 1];
+    rate += scales[4]
+            * (correlations[2] * p[cluster, 1] + sqrt(1 - correlations[2] ^ 2) * p[cluster, 2]);
   }
-  level = intercept + level_effects[1] * x + level ./ sqrt(w[cluster]);
-  rate = slope + slope_effects[1] * x + rate ./ sqrt(w[cluster]);
+  level = coefficients[1] + coefficients[3] * x + level ./ sqrt(w[cluster]);
+  rate = coefficients[2] + coefficients[4] * x + rate ./ sqrt(w[cluster]);
 }
 model {
-  [intercept, slope, level_effects[1], slope_effects[1], visit_effects[1]] ~ normal
-  (0, 2.5);
-  append_row(append_row(intercept_scale, slope_scale), noise_scale) ~ student_t
-  (3, 0, 1);
+  coefficients ~ normal(0, 2.5);
+  append_row(scales, noise_scale) ~ student_t(3, 0, 1);
   append_row(tail_df, noise_df) ~ gamma(2, 0.1);
   to_vector(p) ~ std_normal();
   b[ : , 1] ~ std_normal();
@@ -77,7 +74,9 @@ model {
     target += gamma_lpdf(v | noise_df[1] / 2, noise_df[1] / 2)
               + sum(log(v) - 0.5 * log(noise_df[1]));
   }
-  y ~ normal(level[eye] + rate[eye] .* t + visit_effects[1] * z,
-             noise_scale ./ sqrt(v[cluster[eye]]));
+  vector[visits] residual = y - level[eye] - rate[eye] .* t - z * coefficients[5 : 6];
+  vector[visits] share = sum(same_day_share) * paired;
+  residual ~ normal(share .* residual[partner],
+                    noise_scale * sqrt((1 - square(share)) ./ v[cluster[eye]]));
 }
 

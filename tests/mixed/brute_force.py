@@ -1,10 +1,10 @@
 """A cluster's marginal likelihood from dense covariance matrices and adaptive integration.
 
-It shares no algebra with stanprog: no QR reduction, and no fixed nodes.
+It shares no algebra with stanprog: no cross-products, and no fixed nodes.
 """
 
 import numpy as np
-from scipy import integrate, optimize, special, stats
+from scipy import integrate, linalg, optimize, special, stats
 
 
 def covariance(p, level):
@@ -47,7 +47,7 @@ def log_integral(log_f, starts):
     def f(s):
         return np.exp(log_f(top.x + np.sinh(s) / 4) + top.fun) * np.prod(np.cosh(s) / 4, axis=1)
 
-    found = integrate.cubature(f, low, high, rtol=2e-4, rule="gk15")
+    found = integrate.cubature(f, low, high, rtol=2e-5 if len(low) < 3 else 2e-4, rule="gk15")
     assert found.status == "converged"
     return np.log(found.estimate) - top.fun
 
@@ -55,13 +55,15 @@ def log_integral(log_f, starts):
 def log_likelihood(eye, years, outcome, family, p):
     """`eye` is 0 or 1 for each visit of the cluster."""
     z = np.column_stack([np.ones(len(years)), years])
-    residual = outcome - z @ [p["intercept"], p["slope"]]
+    residual = outcome - z @ [p["intercept"], p["slope"]] - p.get("first_visit", 0) * (years == 0)
+    same_day = (years[:, None] == years) & (eye[:, None] != eye)
+    noise = np.eye(len(years)) + p.get("same_day_share", 0) * same_day
     own = covariance(p, "eye")
     skewed = family in ("loggamma", "sech")
-    load = np.array([p["eye_intercept_scale"] * p["eye_correlation"], p["eye_slope_scale"]])
+    load = np.array([0, p["eye_slope_scale"] * np.sqrt(1 - p["eye_correlation"] ** 2)])
     own = own - np.outer(load, load) * skewed
     effects = z @ covariance(p, "patient") @ z.T + (eye[:, None] == eye) * (z @ own @ z.T)
-    values, vectors = np.linalg.eigh(effects)
+    values, vectors = linalg.eigh(effects, noise)
     values = np.where(values > 1e-12 * values.max(), values, 0)
     loads = np.array([(z @ load) * (eye == side) for side in np.unique(eye)] if skewed else [])
     loads = loads.reshape(-1, len(years))
@@ -74,6 +76,7 @@ def log_likelihood(eye, years, outcome, family, p):
         variance = values / w + p["noise_scale"] ** 2 / v
         rotated = (residual - zs @ loads) @ vectors
         total = -0.5 * (np.log(2 * np.pi * variance) + rotated**2 / variance).sum(axis=1)
+        total -= np.linalg.slogdet(noise)[1] / 2
         total += sum(log_mixing(u, p[name]) for name, u in logs.items())
         return total + (log_skew(zs, family, p["shape"]).sum(axis=1) if skewed else 0)
 

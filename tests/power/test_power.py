@@ -3,8 +3,9 @@ import pytest
 from scipy import stats
 
 import stanprog
+from stanprog.mixed.model import read_model
 from stanprog.mixed.simulate import RNFL, simulate_cohort
-from stanprog.mixed.trial import simulate_trial
+from stanprog.mixed.trial import Trial
 
 DESIGN = {"years": 4, "visits": 6, "slowing": 0.6}
 TIMES = np.linspace(0, 4, 6)
@@ -73,7 +74,7 @@ def test_dropout_costs_power_and_scaling_the_slopes_gains_it(fit):
 
 def test_simulated_eyes_stay_within_the_range(fit):
     model = fit.model | {"limits": [70, 90]}
-    values = simulate_trial(model, np.random.default_rng(0), 500, TIMES, 0.3, False, False)
+    values = read_model(model).simulate_trial(np.random.default_rng(0), Trial(500, TIMES, 0.3))
     assert (values.min(), values.max()) == (70, 90)
 
 

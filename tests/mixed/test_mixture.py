@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from stanprog.mixed.families import FAMILIES
 from stanprog.mixed.kernel.mixture import NORMAL_DF, Scalar
 from stanprog.mixed.representative import representative
 
@@ -24,7 +25,7 @@ def test_representative_draws_keep_the_mean_and_covariance():
     rng = np.random.default_rng(0)
     values = rng.normal(size=(4000, 6)) @ rng.normal(size=(6, 6)) + 50
     draws = dict(zip(["eye_slope_scale", *"abcde"], values.T, strict=True))
-    few = np.array(list(representative(draws, "gaussian", 5000).values()))
+    few = np.array(list(representative(draws, FAMILIES["gaussian"], 5000).values()))
     assert few.shape == (6, 24)
     np.testing.assert_allclose(few.mean(axis=1), values.mean(axis=0))
     np.testing.assert_allclose(np.cov(few, ddof=0), np.cov(values.T, ddof=0), atol=1e-8)

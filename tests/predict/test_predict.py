@@ -6,8 +6,10 @@ import pytest
 from scipy import integrate, stats
 
 import stanprog
-from stanprog.mixed.forecast import Calibration, Forecaster
-from stanprog.mixed.model import RatesModel
+from stanprog.mixed.calibration import Calibration
+from stanprog.mixed.forecast import Forecaster
+from stanprog.mixed.model import read_model
+from stanprog.mixed.simulate import RNFL, simulate_cohort
 from stanprog.visits.cohort import Cohort
 
 
@@ -47,9 +49,13 @@ def test_the_model_holds_no_identifier_and_does_not_grow_with_the_cohort(plain):
     assert "SIM0" not in text and len(text) < 30_000
 
 
-def test_gaussian_forecasts_match_the_dense_normal_equations(cohort):
+@pytest.mark.parametrize("years", [6, 4])
+def test_gaussian_forecasts_match_the_dense_normal_equations(years):
+    """At 4 years the fellow eye was measured, so part of the day's noise is known."""
+    cohort = simulate_cohort(600, 1, RNFL | {"same_day_share": 0.5, "first_visit": -1})
+    terms = {"same_day": True, "first_visit": True}
     fit = stanprog.fit_rates(
-        cohort, outcome="rnfl", family="gaussian", noise="constant", method="ml"
+        cohort, outcome="rnfl", family="gaussian", noise="constant", method="ml", **terms
     )
     p = fit.model["estimates"]
     new = pd.DataFrame(
@@ -58,7 +64,7 @@ def test_gaussian_forecasts_match_the_dense_normal_equations(cohort):
             ("a", "OD", 2, 66),
             ("a", "OD", 4, 65),
             ("a", "OS", 0, 75),
-            ("a", "OS", 6, None),
+            ("a", "OS", years, None),
         ],
         columns=["patient", "eye", "years", "rnfl"],
     )
@@ -72,13 +78,15 @@ def test_gaussian_forecasts_match_the_dense_normal_equations(cohort):
         rho = p[f"{level}_correlation"]
         return z @ scales @ [[1, rho], [rho, 1]] @ scales @ z.T
 
-    joint = effects("patient") + same * effects("eye") + p["noise_scale"] ** 2 * np.eye(5)
-    mean, gain = z @ [p["intercept"], p["slope"]], np.linalg.solve(joint[:4, :4], joint[:4, 4])
+    noise = np.equal.outer(z[:, 1], z[:, 1]) * np.where(same, 1, p["same_day_share"])
+    joint = effects("patient") + same * effects("eye") + p["noise_scale"] ** 2 * noise
+    mean = z @ [p["intercept"], p["slope"]] + p["first_visit"] * (z[:, 1] == 0)
+    gain = np.linalg.solve(joint[:4, :4], joint[:4, 4])
     exact = stats.norm(
         mean[4] + gain @ (new["rnfl"] - mean)[:4], np.sqrt(joint[4, 4] - gain @ joint[:4, 4])
     )
     found = stanprog.predict(fit, new).forecast.iloc[0]
-    assert (found["eye"], found["years"], found["row"]) == ("OS", 6, 6)
+    assert (found["eye"], found["years"], found["row"]) == ("OS", years, 6)
     # The coefficients' own uncertainty widens the interval by a few parts in a thousand.
     for name, quantile in {
         "lower": 0.025,
@@ -115,11 +123,13 @@ def test_forecasts_of_new_eyes_cover_with_any_history(plain, known):
 def test_a_cohort_that_follows_the_model_keeps_its_forecasts(plain):
     calibration = plain.model["calibration"]
     np.testing.assert_allclose(calibration["stretch"], 1, atol=0.05)
-    np.testing.assert_allclose(calibration["carry"], 0, atol=0.1)
+    np.testing.assert_allclose(
+        [calibration["own_slope"], calibration["last_residual"]], 0, atol=0.1
+    )
 
 
 def test_the_calibrated_density_integrates_to_its_quantiles(plain):
-    population, y = RatesModel.read(plain.model).population.middle(), np.linspace(-40, 200, 9601)
+    population, y = read_model(plain.model).population.middle(), np.linspace(-40, 200, 9601)
     none = np.empty((1, 0))
     history = Cohort(
         np.zeros(3, int),
@@ -133,10 +143,14 @@ def test_the_calibrated_density_integrates_to_its_quantiles(plain):
         np.zeros(len(y), int), np.full(len(y), 6.0), y, np.empty((len(y), 0)), history.patient, none
     )
     calibration = Calibration(
-        (-0.7, 0.3), (1, 8), (0.1, 0.3), [(1.3, 1.7), (1, 1.2), (1, 1), (0.9, 0.7), (1, 0.8)]
+        own_slope=-0.7,
+        last_residual=0.3,
+        horizons=(1, 8),
+        offset=(0.1, 0.3),
+        stretch=[(1.3, 1.7), (1, 1.2), (1, 1), (0.9, 0.7), (1, 0.8)],
     )
-    forecaster = Forecaster(population, history, future)
-    found = population.summarise(history, lambda chunk: forecaster.scores(calibration, chunk))
+    forecaster = Forecaster(population, history, future, calibration)
+    found = population.summarise(history, [forecaster.scores])
     area = integrate.cumulative_trapezoid(np.exp(found["log_score"]), y, initial=0)
     at = [found[name][0] for name in ("lower", "lower_50", "predicted", "upper_50", "upper")]
     np.testing.assert_allclose(

@@ -1,8 +1,10 @@
 """Hard clusters and extreme parameters, evaluated by Stan, by the kernel and by brute force."""
 
 import numpy as np
-from rates import brute_force
+from mixed import brute_force
 
+from stanprog.mixed.comparison import log_likelihoods
+from stanprog.mixed.design import Design
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import PRIORS
 from stanprog.mixed.program import Program
@@ -21,9 +23,10 @@ PATIENTS = [
     [(3, 0, 25, 3)],
 ]
 TYPICAL = {
-    "intercept_scale": [0.4, 0.5],
-    "slope_scale": [0.08, 0.06],
-    "correlation": [-0.3, 0.2],
+    "coefficients": [0.0, 0.0, -0.05],
+    "scales": [0.4, 0.08, 0.5, 0.06],
+    "correlations": [-0.3, 0.2],
+    "same_day_share": 0.45,
     "noise_scale": 0.12,
 }
 # Standardised parameters that differ from TYPICAL. Each variant takes those that it has.
@@ -33,13 +36,17 @@ SETTINGS = {
     "light": {"tail_df": 999, "noise_df": 999, "loggamma": 0.0011, "sech": 0.969},
     "no variance": {
         **{"tail_df": 4, "noise_df": 30, "loggamma": 2, "sech": 0.5},
-        **{"slope_scale": [1e-7, 1e-7], "correlation": [0.999999, -0.999999]},
+        **{"scales": [0.4, 1e-7, 0.5, 1e-7], "correlations": [0.999999, -0.999999]},
     },
     "alike fellows": {
         **{"tail_df": 30, "noise_df": 3, "loggamma": 1.5, "sech": 0.1},
-        **{"slope_scale": [0.2, 0.6], "noise_scale": 0.05},
+        **{"scales": [0.4, 0.2, 0.5, 0.6], "noise_scale": 0.05, "same_day_share": 0.9},
     },
 }
+
+
+def with_both_terms(family, nested, varying, direction=1):
+    return Variant(family, nested, varying, 1, direction, Design(first_visit=True), nested)
 
 
 def hard_cohort(seed=0):
@@ -68,9 +75,9 @@ def per_cluster(program, at):
         np.split(np.arange(cohort.eyes), np.flatnonzero(np.diff(owner)) + 1), key=len, reverse=True
     )
     draws = program.report(program.target().named(at[None]))
-    by_kernel = Population(program.variant, draws).summarise(
-        cohort, lambda chunk: {"value": (chunk.eyes, chunk.log_likelihood[0])}
-    )["value"]
+    by_kernel = Population(program.variant, draws).summarise(cohort, [log_likelihoods])[
+        "log_likelihood"
+    ][0]
     stan, kernel = (
         np.array([by_eye[eyes].sum() for eyes in clusters])
         for by_eye in (program.log_likelihoods(draws)[0], by_kernel)
@@ -81,7 +88,7 @@ def per_cluster(program, at):
 def errors(family, nested, varying, setting, seed=0, clusters=slice(None)):
     """Per cluster, Stan's and the kernel's log-likelihood less that by brute force."""
     cohort = hard_cohort(seed)
-    program = Program(cohort, Variant(family, nested, varying, min_tail_df=1), PRIORS)
+    program = Program(cohort, with_both_terms(family, nested, varying), PRIORS)
     members, stan, kernel, parameters = per_cluster(program, point(program, SETTINGS[setting]))
     exact = []
     for eyes in members[clusters]:

@@ -2,22 +2,28 @@
 
 import numpy as np
 import pytest
-from rates.quadrature_cases import SETTINGS, errors, hard_cohort, per_cluster, point
+from mixed.quadrature_cases import (
+    SETTINGS,
+    errors,
+    hard_cohort,
+    per_cluster,
+    point,
+    with_both_terms,
+)
 
 import stanprog
 from stanprog.engine import cmdstan
-from stanprog.mixed.options import PRIORS, RatesOptions
+from stanprog.mixed.families import FAMILIES
+from stanprog.mixed.options import PRIORS, ModelOptions
 from stanprog.mixed.prepare import prepare
-from stanprog.mixed.program import FAMILIES, Program
-from stanprog.mixed.skew import SKEWS
-from stanprog.mixed.variant import Variant
+from stanprog.mixed.program import Program
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("nested", [False, True])
 @pytest.mark.parametrize("varying", [False, True])
 def test_each_cluster_is_within_a_thousandth(family, nested, varying):
-    three_dimensions = family in SKEWS and nested and varying
+    three_dimensions = FAMILIES[family].skew and nested and varying
     for setting in ["typical"] if three_dimensions else SETTINGS:
         clusters = slice(1, None, 3) if three_dimensions else slice(None)
         stan, kernel = errors(family, nested, varying, setting, clusters=clusters)
@@ -30,16 +36,16 @@ def test_each_cluster_is_within_a_thousandth(family, nested, varying):
 def test_stan_and_the_kernel_agree_at_random_parameters(family, seed):
     rng = np.random.default_rng(seed)
     setting = {
-        "intercept_scale": rng.lognormal(-1, 1, 2),
-        "slope_scale": rng.lognormal(-2.5, 1, 2),
-        "correlation": rng.uniform(-1, 1, 2),
+        "scales": rng.lognormal([-1, -2.5, -1, -2.5], 1),
+        "correlations": rng.uniform(-1, 1, 2),
+        "same_day_share": rng.uniform(-0.9, 0.9),
         "noise_scale": rng.lognormal(-2, 0.5),
         "tail_df": 1 + rng.lognormal(1, 1.5),
         "noise_df": 1 + rng.lognormal(1, 1.5),
         "loggamma": rng.uniform(0.01, 3),
         "sech": rng.uniform(0.05, 0.95),
     }
-    variant = Variant(family, True, True, 1, direction=(-1) ** seed)
+    variant = with_both_terms(family, True, True, direction=(-1) ** seed)
     program = Program(hard_cohort(seed), variant, PRIORS)
     _, stan, kernel, _ = per_cluster(program, point(program, setting))
     np.testing.assert_allclose(stan, kernel, atol=1e-3, rtol=0)
@@ -48,8 +54,8 @@ def test_stan_and_the_kernel_agree_at_random_parameters(family, seed):
 @pytest.mark.parametrize("family", ["gaussian", "student", "sech"])
 @pytest.mark.parametrize(("nested", "eyes"), [(False, 256), (False, 601), (True, 31), (True, 901)])
 def test_the_blocks_hold_every_cluster_once(family, nested, eyes):
-    cohort = prepare(stanprog.simulate("rnfl", eyes), RatesOptions(outcome="rnfl")).cohort
-    program = Program(cohort, Variant(family, nested, family != "gaussian"), PRIORS)
+    cohort = prepare(stanprog.simulate("rnfl", eyes), ModelOptions(outcome="rnfl")).cohort
+    program = Program(cohort, with_both_terms(family, nested, family != "gaussian"), PRIORS)
     at = point(program, SETTINGS["typical"])
     total = cmdstan.log_densities(program.target(), False, at[None])[0] + program.log_jacobian
     # A cluster counts for 2 at least, and its quadrature errs by 0.0001 or so.
@@ -58,7 +64,7 @@ def test_the_blocks_hold_every_cluster_once(family, nested, eyes):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_points_undoes_report(family):
-    options = RatesOptions(outcome="rnfl", covariates="age + sex", worse="higher")
+    options = ModelOptions(outcome="rnfl", covariates="age + sex", worse="higher")
     prepared = prepare(stanprog.simulate("rnfl", 40), options)
     program = Program(prepared.cohort, prepared.variant(family), PRIORS)
     target = program.target()

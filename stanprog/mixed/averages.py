@@ -1,0 +1,65 @@
+"""Averages over the eyes' true slopes, with intervals that allow for the sampling of patients.
+
+A patient moves an average twice: directly, through their own eyes, and through the population
+parameters that score every eye. The second part is the posterior covariance of the average with
+the patient's log-likelihood, as in the infinitesimal jackknife of Giordano and Broderick. The
+squares of these influences sum to a sandwich variance, which does not need the model to be right.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+
+import numpy as np
+from scipy import special
+
+from stanprog.core.arrays import Floats, Ints
+
+
+@dataclasses.dataclass(frozen=True)
+class Average:
+    """`direct` and `indirect` are each patient's influences. `by_draw` is centred."""
+
+    estimate: float
+    direct: Floats
+    indirect: Floats
+    by_draw: Floats
+
+    @classmethod
+    def of(cls, values: Floats, by_draw: Floats, patient: Ints, log_likelihood: Floats) -> Average:
+        """`values` are the eyes' posterior means, and `by_draw` their mean under each draw.
+
+        `log_likelihood` is (draws, patients).
+        """
+        estimate, by_draw = float(values.mean()), by_draw - by_draw.mean()
+        direct = np.bincount(patient, values - estimate, log_likelihood.shape[1]) / len(values)
+        indirect = by_draw @ log_likelihood / len(by_draw)
+        return cls(estimate, direct, indirect - indirect.mean(), by_draw)
+
+    @property
+    def sd(self) -> float:
+        """Posterior doubt that no patient accounts for is the prior's, and is added."""
+        patients = len(self.direct)
+        sandwich = ((self.direct + self.indirect) ** 2).sum() * patients / max(patients - 1, 1)
+        return float(np.sqrt(sandwich + max(self.by_draw.var() - (self.indirect**2).sum(), 0)))
+
+    @property
+    def _reach(self) -> float:
+        return float(special.stdtrit(max(len(self.direct) - 1, 1), 0.975)) * self.sd
+
+    def interval(self) -> tuple[float, float, float]:
+        return self.estimate, self.estimate - self._reach, self.estimate + self._reach
+
+    def share_interval(self) -> tuple[float, float, float]:
+        """Jeffreys's interval, for a count of independent eyes that would be as precise."""
+        share = min(max(self.estimate, 0), 1)
+        count = share * (1 - share) * (special.ndtri(0.975) / max(self._reach, 1e-150)) ** 2
+        count = count or len(self.direct)
+        shapes = count * share + 0.5, count * (1 - share) + 0.5
+        lower, upper = special.betaincinv(*shapes, [0.025, 0.975])
+        return share, min(lower, share), max(upper, share)
+
+
+def by_patient(patient: Ints, by_eye: Floats) -> Floats:
+    """Sums along the last axis, over eyes that are sorted by patient."""
+    return np.add.reduceat(by_eye, np.flatnonzero(np.diff(patient, prepend=-1)), axis=-1)
