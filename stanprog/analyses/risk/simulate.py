@@ -1,5 +1,7 @@
 """A yearly study of intermediate macular degeneration, with a planted rule for new atrophy."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 
@@ -14,7 +16,7 @@ def yearly_risk(foci: Floats, drusen: Floats) -> Floats:
     return np.where(foci < FOCI_CUT, 0.02, np.where(drusen < DRUSEN_CUT, 0.12, 0.5))
 
 
-def simulate_conversion(eyes: int, seed: int) -> pd.DataFrame:
+def simulate_conversion(eyes: int, seed: int, rule: Callable[[Floats, Floats], Floats] = yearly_risk) -> pd.DataFrame:
     """Up to six yearly visits, with both eyes of two patients in three.
 
     Only `foci` and `drusen` (mm³) decide `true_risk`, the chance of `ga` by the next visit.
@@ -35,7 +37,7 @@ def simulate_conversion(eyes: int, seed: int) -> pd.DataFrame:
     foci = np.maximum(2 + 2.5 * drifting() + 0.2 * years, 0).round()
     drusen = (0.22 * np.exp(0.5 * drifting())).round(3)
     choroid = np.maximum(230 + 55 * drifting(), 40).round()
-    risk = yearly_risk(foci, drusen)
+    risk = rule(foci, drusen)
     converts = rng.random(shape) < risk
     atrophy = converts.cumsum(axis=1) - converts > 0
     fall = (0.3 + 2.5 * (choroid < 180)).cumsum(axis=1) + 4 * atrophy.cumsum(axis=1)
