@@ -1,38 +1,49 @@
-"""Check `risk` against known truths and against rpart, in about five minutes.
+"""Check `risk` against known truths and against rpart, in about ten minutes.
 
-Needs Rscript with rpart and jsonlite. STANPROG_COHORTS adds the real cohorts.
+With --leaves it stops after the leaves' risks. The rest needs Rscript with rpart and jsonlite.
+STANPROG_COHORTS adds the real cohorts.
 """
+
+import sys
 
 import numpy as np
 import pandas as pd
 from measure import print_table
 from risk_cases import QUIET, SIMULATED, real_cases, run_rpart, training_of
+from scipy import special
 
 import stanprog
 from stanprog.analyses.risk.resampling import interval, resample
 from stanprog.analyses.risk.roc import Scored
-from stanprog.analyses.risk.simulate import DRUSEN_CUT, FOCI_CUT
+from stanprog.analyses.risk.simulate import DRUSEN_CUT, FOCI_CUT, simulate_conversion, yearly_risk
 
-COHORTS = 50
+COHORTS, LEAF_COHORTS = 50, 150
 FOLD_SEEDS = 5
 
 
-def planted(eyes):
-    """The first two splits, and the riskiest leaf's risk against the truth of its own pairs."""
+def smooth_risk(foci, drusen):
+    """No tree is right for this, so the folds' trees seldom have the final tree's leaves."""
+    return special.expit(-3.5 + 0.35 * foci + 3 * (drusen - 0.22))
+
+
+def leaf_risks(name, eyes):
+    """The planted splits, and the riskiest leaf's risk against the truth of its own pairs."""
     found = []
-    for seed in range(COHORTS):
-        cohort = stanprog.simulate("conversion", eyes, seed)
+    for seed in range(LEAF_COHORTS):
+        cohort = simulate_conversion(eyes, seed, RULES[name])
         fit = stanprog.fit_risk(cohort, **SIMULATED, **QUIET, stability=0, bootstrap=400)
         cuts = fit.splits.drop_duplicates("predictor").set_index("predictor")["cut"]
         right = cuts.get("foci") == FOCI_CUT and abs(cuts.get("drusen", 0) - DRUSEN_CUT) <= 0.03
-        top = fit.nodes.loc[fit.nodes["risk"].idxmax()]
-        rows = fit.pairs["row"][fit.pairs["node"] == top["node"]]
-        truth = cohort["true_risk"][rows - 2].mean()
-        covered = top["held_out_lower"] <= truth <= top["held_out_upper"]
-        errors = (top["risk"] - truth, top["held_out_risk"] - truth)
-        found.append((right, right and len(fit.nodes) == 3, *errors, covered))
-    right, exact, own, held, covered = np.mean(found, axis=0)
-    return eyes, f"{right:.0%}", f"{exact:.0%}", f"{own:+.3f}", f"{held:+.3f}", f"{covered:.0%}"
+        truths = cohort["true_risk"].to_numpy()[fit.pairs["row"] - 2]
+        nodes = fit.nodes.set_index("node")
+        truth = pd.Series(truths).groupby(fit.pairs["node"]).mean()[nodes.index]
+        lower, upper, top = nodes["held_out_lower"], nodes["held_out_upper"], nodes["risk"].idxmax()
+        covered = truth.between(lower, upper)
+        errors = nodes.loc[top, ["risk", "counterpart_risk", "held_out_risk"]] - truth[top]
+        found.append((right, covered[top], covered.mean(), *errors, (upper - lower)[top]))
+    right, top, every, *biases, width = np.nanmean(np.array(found, float), axis=0)
+    shares = [f"{right:.0%}" if name == "planted" else "", f"{top:.1%}", f"{every:.1%}"]
+    return name, eyes, shares[0], *(f"{bias:+.3f}" for bias in biases), *shares[1:], f"{width:.2f}"
 
 
 def identifying(tune_by):
@@ -85,11 +96,26 @@ def over_fold_draws(label, data, settings):
     return label, f"{ours.mean():.3f}", f"{theirs.mean():.3f}", gain
 
 
+RULES = {"planted": yearly_risk, "smooth": smooth_risk}
+
+
 def main():
     print_table(
-        ["Eyes", "Rule found", "And no other split", "Bias, own risk", "Bias, held out", "Covered"],
-        map(planted, (150, 300, 1000)),
+        [
+            "Truth",
+            "Eyes",
+            "Rule found",
+            "Bias, own",
+            "Bias, counterparts",
+            "Bias, held out",
+            "Riskiest covered",
+            "All covered",
+            "Width",
+        ],
+        (leaf_risks(name, eyes) for name in RULES for eyes in (150, 300, 1000)),
     )
+    if "--leaves" in sys.argv:
+        return
     print_table(
         ["Tuned by", "Held-out AUC (SD)", "Apparent AUC", "Interval holds 0.5"],
         map(identifying, ("brier", "auc")),

@@ -1,5 +1,6 @@
 """The report of `risk`: the tree, its rules, how well they hold, and the trial they suggest."""
 
+import dataclasses
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,6 +9,7 @@ import pandas as pd
 from stanprog.core.digits import interval, number
 from stanprog.core.result import Result
 from stanprog.report.page import Page
+from stanprog.report.parts import p_value
 from stanprog.report.risk_figures import draw_accuracy, draw_tree, draw_tuning, percent, percentile
 
 _TITLES = {
@@ -19,26 +21,106 @@ _TITLES = {
 
 def build(result: Result) -> Page:
     summary, mode = result.summary, result.summary["mode"]
-    page = Page(f"{_TITLES[mode]}: {summary['question']}", summary)
-    draw_tree(page, result.details["branches"], result.nodes, saved_counts=mode == "scored")
-    page.heading("The rules")
-    _rules(page, result.nodes)
-    if mode != "scored":
-        page.heading("How well the tree predicts")
-        _accuracy(page, result)
-    if mode == "grown":
-        page.heading("How stable the tree is")
-        _stability(page, result)
-    page.heading("Size of a prevention trial")
-    _trial(page, result.trial, summary)
+    horizons = _by_horizon(result)
+    if len(horizons) == 1:
+        page = Page(f"{_TITLES[mode]}: {summary['question']}", summary)
+        _tree_sections(page, result)
+    else:
+        page = Page(f"Risk trees: {summary['question'].rpartition(' at ')[0]}", summary)
+        _side_by_side(page, result)
+        for place, one in enumerate(horizons, 1):
+            part = Page("", one.summary)
+            part.heading(f"The tree for {one.summary['question']}")
+            _tree_sections(part, one, f" at {_years(one.summary['horizon'])}")
+            page.blocks += part.blocks
+            ending = f"_{place}.svg" if place > 1 else ".svg"
+            page.figures |= {
+                name.replace(".svg", ending): svg for name, svg in part.figures.items()
+            }
     page.heading("The data")
-    paired = "" if mode == "scored" else f", which make {summary['pairs']:,} pairs"
+    paired = (
+        "" if mode == "scored" or len(horizons) > 1 else f", which make {summary['pairs']:,} pairs"
+    )
     page.text(
         f"{summary['visits']:,} visits of {summary['eyes']:,} eyes of "
         f"{summary['patients']:,} patients{paired}."
     )
     page.exclusions(result.excluded)
     return page
+
+
+def _by_horizon(result: Result) -> list[Result]:
+    """Each horizon's part of the result, as if it had been asked for alone."""
+    if not (others := result.details.get("other_horizons")):
+        return [result]
+    parts = []
+    for details in [result.details, *others]:
+        summary = result.summary | details.get("figures", {})
+        tables = {
+            name: table[table["horizon"] == summary["horizon"]].reset_index(drop=True)
+            for name, table in result.tables.items()
+            if "horizon" in table
+        }
+        parts.append(dataclasses.replace(result, summary=summary, tables=tables, details=details))
+    return parts
+
+
+def _years(horizon: float) -> str:
+    return f"{horizon:g} year{'s' * (horizon != 1)}"
+
+
+def _side_by_side(page: Page, result: Result) -> None:
+    """The layout of the paper's Tables 1 to 3: a line per letter, and columns for each horizon."""
+    columns = {}
+    for horizon, nodes in result.nodes.set_index("node").groupby("horizon"):
+        when, odds = _years(horizon), nodes[["odds_ratio", "lower", "upper"]].to_numpy()
+        cells = {
+            f"{when}: events / pairs": _counts(nodes),
+            f"{when}: risk": nodes["risk"].map(percent),
+            f"{when}: odds ratio": [interval(*line) for line in odds],
+            f"{when}: p": nodes["p"].map(p_value),
+        }
+        columns[horizon] = pd.DataFrame(cells, nodes.index)
+    for first in range(0, len(columns), 2):
+        table = pd.concat(list(columns.values())[first : first + 2], axis=1).fillna("")
+        page.table(
+            table.reset_index(names="Leaf"),
+            "Each leaf against the others of its tree, with Woolf's interval and the chi-square "
+            "test. Each horizon has a tree of its own, so a letter can stand for different rules.",
+        )
+    rows = result.horizons
+    aucs = rows[["auc", "auc_lower", "auc_upper"]].to_numpy(float)
+    overview = {
+        "Horizon": rows["horizon"].map(_years),
+        "Events / pairs": _counts(rows),
+        "Held-out AUC": [interval(*line) for line in aucs],
+        "Leaves enrolled": rows["trial_leaves"],
+        "Their risk": rows["trial_risk"].map(percent),
+        "Enrol": rows["trial_enrolled"].astype("Int64"),
+        "Screen": rows["trial_screened"].astype("Int64"),
+    }
+    page.table(
+        pd.DataFrame(overview), "Each horizon's tree and prevention trial, as in horizons.csv."
+    )
+
+
+def _tree_sections(page: Page, result: Result, when: str = "") -> None:
+    mode = result.summary["mode"]
+    draw_tree(page, result.details["branches"], result.nodes, saved_counts=mode == "scored")
+    page.heading(f"The rules{when}")
+    _rules(page, result.nodes)
+    if mode != "scored":
+        page.heading(f"How well the tree predicts{when}")
+        _accuracy(page, result)
+    if mode == "grown":
+        page.heading(f"How stable the tree is{when}")
+        _stability(page, result)
+    page.heading(f"Size of a prevention trial{when}")
+    _trial(page, result.trial, result.summary)
+
+
+def _counts(table: pd.DataFrame) -> list[str]:
+    return [f"{events:,} / {pairs:,}" for events, pairs in table[["events", "pairs"]].to_numpy()]
 
 
 def _percents(table: pd.DataFrame, *names: str) -> list[str]:
@@ -60,7 +142,7 @@ def _rules(page: Page, nodes: pd.DataFrame) -> None:
     table = {
         "Leaf": nodes["node"],
         "Patients": nodes["patients"],
-        "Events / pairs": [f"{e:,} / {n:,}" for e, n in nodes[["events", "pairs"]].to_numpy()],
+        "Events / pairs": _counts(nodes),
         "Risk": _percents(nodes, "risk", "risk_lower", "risk_upper"),
     }
     caption = "Risks, with 95% intervals that resample patients."
@@ -70,9 +152,9 @@ def _rules(page: Page, nodes: pd.DataFrame) -> None:
         )
         table["Overlap"] = nodes["overlap"].map(percent)
         caption += (
-            " A leaf's own risk is too extreme, since the tree was chosen on it. The held-out risk "
-            "is what happened to unseen patients in the most similar group of each fold's tree; "
-            "the overlap says how similar those groups were."
+            " A leaf's own risk is too extreme, since the tree was chosen on it. Plan with the "
+            "held-out risk, which draws on unseen patients in the most similar group of each "
+            "fold's tree; the overlap says how similar those groups were."
         )
     else:
         table["Predicted"] = nodes["predicted_risk"].map(percent)
@@ -88,7 +170,7 @@ def _odds(page: Page, nodes: pd.DataFrame) -> None:
         "Leaf": nodes["node"],
         "Odds ratio (Woolf's interval)": [interval(*line) for line in woolf],
         "Interval by patient": [" to ".join(filter(None, map(number, line))) for line in resampled],
-        "Chi-square p": ["<0.001" if p < 0.001 else number(p, 2) for p in nodes["p"]],
+        "Chi-square p": nodes["p"].map(p_value),
     }
     if nodes["rule_of_three"].notna().any():
         table["Risk at most (rule of 3)"] = nodes["rule_of_three"].map(percent)

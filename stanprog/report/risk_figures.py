@@ -83,7 +83,7 @@ def _connect(axes: Any, branches: pd.DataFrame, middle: Any) -> None:
 
 def draw_accuracy(page: Page, roc: pd.DataFrame, nodes: pd.DataFrame) -> None:
     caption = (
-        "In patients that the tree never saw. Left: flagging ever more leaves, the riskiest first. "
+        "For patients the tree never saw. Left: flagging ever more leaves, the riskiest first. "
         "Right: each leaf's risk, with its 95% interval; a reliable leaf lies on the diagonal."
     )
     columns = ["risk", "held_out_risk", "held_out_lower", "held_out_upper"]
@@ -100,7 +100,9 @@ def draw_accuracy(page: Page, roc: pd.DataFrame, nodes: pd.DataFrame) -> None:
         calibration.plot(stated, seen, "o", ms=4)
         for name, x, y in zip(nodes["node"], stated, seen, strict=True):
             calibration.annotate(name, (x, y), (4, -3), textcoords="offset points")
-        calibration.set(xlabel="Risk that the tree states", ylabel="Risk seen", title="Leaves")
+        calibration.set(
+            xlabel="Risk that the tree states", ylabel="Risk in new patients", title="Leaves"
+        )
         for axes in (curve, calibration):
             axes.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")
 

@@ -8,6 +8,7 @@ from sklearn.metrics import roc_auc_score
 
 import stanprog
 from stanprog import InputError
+from stanprog.analyses.risk.simulate import simulate_conversion
 from stanprog.analyses.risk.trial import per_arm
 
 
@@ -188,3 +189,17 @@ def test_the_real_cohorts_run(grow, real):
     assert atrophy.pairs["interval"].between(0.75, 1.25).all()
     assert not atrophy.pairs["row"].duplicated().any()
     assert atrophy.summary["patients_with_event"] <= 73
+
+
+def test_the_riskiest_leaf_is_covered_where_no_tree_is_right(grow):
+    def smooth(foci, drusen):
+        return 1 / (1 + np.exp(3.5 - 0.35 * foci - 3 * (drusen - 0.22)))
+
+    covered = 0
+    for seed in range(8):
+        data = simulate_conversion(300, seed, smooth)
+        fit = grow(data, predictors="foci + drusen", fellow=False, folds=3, cache=False)
+        top = fit.nodes.loc[fit.nodes["risk"].idxmax()]
+        truth = data["true_risk"][fit.pairs["row"][fit.pairs["node"] == top["node"]] - 2].mean()
+        covered += top["held_out_lower"] < truth < top["held_out_upper"]
+    assert covered >= 7  # The counterparts' interval alone covers about half.

@@ -71,6 +71,10 @@ def test_validation_on_another_cohort_with_other_column_names(tree_file, tmp_pat
         ({"horizon": 2}, "--horizon 2.0 contradicts"),
         ({"predictors": "foci"}, "names its own predictors"),
         ({"validate": True}, "no column 'ga'"),
+        ({"horizon": (1, 2)}, "one --horizon"),
+        ({"rename": "hrf=foci"}, "its own name comes first"),
+        ({"rename": "ga=atrophy"}, "no column 'atrophy'"),
+        ({"rename": "foci"}, "must look like"),
         ({"tree_file": "nowhere.json"}, "There is no file"),
     ],
 )
@@ -116,3 +120,29 @@ def test_a_predictor_on_each_patients_first_row_serves_both_eyes(grow, cohort, t
         tree = whole.save(tmp_path / predictor, report=False)
         scores = (stanprog.fit_risk(d, tree_file=tree, bootstrap=0).scores for d in (full, sparse))
         pd.testing.assert_frame_equal(*scores)
+
+
+def test_renamed_columns_score_and_validate_alike(fit, cohort):
+    other = cohort.rename(columns={"foci": "drusen", "drusen": "volume", "ga": "atrophy"})
+    names = {"foci": "drusen", "Drusen": "volume", "ga": "atrophy"}
+    checked = stanprog.fit_risk(other, tree_file=fit, rename=names, bootstrap=0)
+    assert list(checked.nodes["events"]) == list(fit.nodes["events"])
+    assert checked.nodes["rule"][2] == "drusen ≥ 4 and volume ≥ 0.25 mm³"
+    with pytest.raises(InputError, match="grew no tree"):
+        stanprog.fit_risk(other, tree_file=checked)
+
+
+def test_two_horizons_stand_side_by_side_and_either_tree_can_be_used(fit, grow, cohort, tmp_path):
+    both = grow(cohort, horizon=(2, 1), stability=20, unit={"drusen": "mm³"})
+    one, two = (both.nodes[both.nodes["horizon"] == years] for years in (1, 2))
+    pd.testing.assert_frame_equal(one, fit.nodes)
+    assert list(both.horizons["events"]) == [one["events"].sum(), two["events"].sum()]
+    assert not {*both.excluded["row"]} & {*both.pairs["row"], *both.pairs["end_row"]}
+    html = (both.save(tmp_path) / "report.html").read_text()
+    assert "2 years: odds ratio" in html and (tmp_path / "figures/tree_2.svg").exists()
+    checked = stanprog.fit_risk(cohort, tree_file=tmp_path, horizon=2, bootstrap=0)
+    assert list(checked.nodes["events"]) == list(two["events"])
+
+
+def test_a_saved_version_1_result_draws_its_report(data):
+    assert b"Held-out risk" in stanprog.load(data / "formats/1/risk").files()["report.html"]

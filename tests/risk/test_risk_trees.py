@@ -4,17 +4,18 @@ import dataclasses
 
 import numpy as np
 import pytest
+from scipy import stats
 from sklearn.metrics import roc_auc_score
 from sklearn.tree import DecisionTreeClassifier
 
 from stanprog.analyses.risk.growing import Growth, Sample, grow
+from stanprog.analyses.risk.logistic import in_steps
 from stanprog.analyses.risk.resampling import resample
 from stanprog.analyses.risk.roc import Scored, index_of_union, operating_point
 from stanprog.analyses.risk.stability import counterparts
 from stanprog.analyses.risk.tree import MISSING, arms_suffice, pruned
 from stanprog.analyses.risk.trial import per_arm
 from stanprog.analyses.risk.tuning import COMPLEXITY, assign_folds, tune
-from stanprog.analyses.risk.yardstick import in_steps
 
 UNCUT = Growth(max_depth=3, min_leaf=[40], truncation="none", min_count=5, tune_by="brier")
 
@@ -167,3 +168,10 @@ def test_a_leafs_counterpart_in_a_finer_tree_is_the_node_that_was_split():
 )
 def test_trial_sizes_are_those_of_power_prop_test(design, from_r):
     assert per_arm(*design) == pytest.approx(from_r, abs=1e-3)
+
+
+def test_a_small_groups_interval_is_the_exact_binomial_one():
+    event = np.arange(8) < 6
+    (counts,) = resample(np.arange(8), event, [(np.zeros(8, int), 1)], 5000, 0)
+    exact = stats.binomtest(6, 8).proportion_ci()
+    assert counts.risk(np.ones((1, 1), bool))[1:, 0] == pytest.approx(exact, abs=0.01)

@@ -54,13 +54,12 @@ RELEASE = Release(
     tables={
         "fits": Table(size="eyes", counts=("eyes_outside_window",)),
         "differences": Table(),
-        "histogram": Table(size="eyes", within=("group",)),
         "population": Table(),
         # The measured shares count eyes, some of them few.
         "tails": Table(withheld=("measured",)),
         **_STUDIES,
     },
-    figures={"subgroups": ("fits", "histogram"), **_STUDY_FIGURES},
+    figures=_STUDY_FIGURES,
     histograms={"histogram": Histogram("eyes", "ols_slope", "Measured rate of change per year")},
     summary=(
         *("method", "B", "C", "t", "share_rapid", "share_improving", "noise", "noise_scale"),

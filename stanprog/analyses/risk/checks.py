@@ -11,14 +11,15 @@ from stanprog.analyses.risk.predictors import MIN_PATIENTS, Predictor, names
 from stanprog.analyses.risk.roc import concordance
 from stanprog.analyses.risk.tree import CODES, MISSING
 from stanprog.core.arrays import Flags, Floats, Ints
-from stanprog.core.errors import counted, listing
+from stanprog.core.errors import InputError, counted, listing
 from stanprog.visits.covariates import MAX_COLUMNS
 from stanprog.visits.files import Source
+from stanprog.visits.header import normal
 from stanprog.visits.layout import open_sheet
 from stanprog.visits.rules import apply_quality
 from stanprog.visits.table import Visits, visits_in
 
-GIVEAWAY_AUC = 0.95
+LEAKAGE_AUC = 0.95
 FEW_PATIENTS = 20
 
 
@@ -27,7 +28,9 @@ def checked_visits(data: Source, options: RiskOptions, needed: Sequence[str] = (
 
     The `needed` columns, like the outcomes, may come as one per eye (foci_OD, foci_OS).
     """
-    columns = [name for name in (options.outcome, options.event, *needed) if name]
+    columns = [
+        name for name in (options.outcome, options.event, options.event_time, *needed) if name
+    ]
     visits = visits_in(open_sheet(data, options, columns))
     for rule in options.quality:
         visits = apply_quality(visits, rule)
@@ -43,6 +46,8 @@ def shortage(pairs: Pairs, question: Question, options: RiskOptions) -> str:
             f"{question.horizon:g} ± {question.tolerance:g} years apart. Check --time-unit, or "
             "change --horizon or --tolerance."
         )
+    if pairs.refusal:
+        return pairs.refusal
     for kind, flags in (("events", pairs.event), ("non-events", ~pairs.event)):
         patients = len(np.unique(pairs.patient[flags]))
         if flags.sum() < options.min_events or patients < options.folds:
@@ -53,6 +58,15 @@ def shortage(pairs: Pairs, question: Question, options: RiskOptions) -> str:
                 "patients, are needed. Add patients, or change the outcome or --horizon."
             )
     return ""
+
+
+def refuse_outcome_columns(predictors: Sequence[Predictor], question: Question) -> None:
+    """With an event time, neither it nor the event's column is known at the starting visit."""
+    later = {normal(name) for name in (question.event_time, question.event) if name}
+    if question.event_time and (used := [p for p in predictors if normal(p.column) in later]):
+        raise InputError(
+            f"The predictor {names(used)} tells of events after the starting visit. Remove it."
+        )
 
 
 def cohort_notes(visits: Visits, predictors: Sequence[Predictor], fellow: Ints) -> list[str]:
@@ -108,7 +122,7 @@ def single_predictors(
     auc, cleared = np.transpose(alone)
     ways = 2.0 ** np.array([len(predictor.levels) + 2 for predictor in predictors])
     by_chance = ways * (1 - cleared) ** pairs.patients_with_event
-    suspect = (auc >= GIVEAWAY_AUC) | ((cleared > 0.5) & (by_chance < 1e-4))
+    suspect = (auc >= LEAKAGE_AUC) | ((cleared > 0.5) & (by_chance < 1e-4))
     table = pd.DataFrame(
         {
             "predictor": [predictor.name for predictor in predictors],
@@ -134,6 +148,6 @@ def _alone(predictor: Predictor, codes: Ints, event: Flags) -> tuple[float, floa
     if not predictor.categorical:
         missing_first = np.roll(np.arange(CODES), -1)
         scores = np.array([np.arange(CODES), missing_first, -np.arange(CODES), -missing_first])
-    wins, contests = concordance(scores, pairs, events)
+    concordant, comparable = concordance(scores, pairs, events)
     clear = scores < scores[:, events > 0].min(axis=1, keepdims=True)
-    return wins.max() / contests, (clear @ pairs).max() / (pairs - events).sum()
+    return concordant.max() / comparable, (clear @ pairs).max() / (pairs - events).sum()

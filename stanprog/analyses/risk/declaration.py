@@ -14,19 +14,42 @@ REFERENCES = {
 def _methods(summary: Facts, said: Facts) -> str:
     if said.get("tree_file", "None") != "None":
         return "Eyes were scored by a saved classification tree (Lad 2022)."
-    return (
+    text = (
         "Pairs of visits were pooled to grow a classification tree (Lad 2022) on "
         f"{said['predictors']}, tuned by {said['folds']}-fold cross-validation by patient, with "
-        f"'{said['truncation']}' truncation. The AUC came from nested cross-validation."
+        f"'{said['truncation']}' truncation. The AUC came from nested cross-validation. A leaf's "
+        "risk in new patients was the .632+ mean of its own and its held-out risk, with an "
+        "interval that spanned both of theirs."
     )
+    if said.get("event_time", "None") != "None":
+        text += f" Events were timed by {said['event_time']}."
+    return text
 
 
+# A later horizon's figures are numbered.
+_FIGURES = {
+    name + ending: tables
+    for name, tables in {
+        "tree": ("nodes",),
+        "accuracy": ("nodes", "roc"),
+        "tuning": ("tuning",),
+    }.items()
+    for ending in ("", "_2", "_3", "_4")
+}
 RELEASE = Release(
     tables={
-        "nodes": Table(size="patients", unit="patients", within=()),
-        **dict.fromkeys(("splits", "predictors", "roc", "tuning", "trial"), Table()),
+        "nodes": Table(
+            size="patients",
+            unit="patients",
+            within=("horizon",),
+            edit="analyses.risk.release:leaves",
+        ),
+        "predictors": Table(about="predictor", withheld=("share_missing",)),
+        "horizons": Table(repeats=("nodes",)),
+        **dict.fromkeys(("roc", "trial"), Table(repeats=("nodes",))),
+        **dict.fromkeys(("splits", "tuning"), Table()),
     },
-    figures={"tree": ("nodes",), "accuracy": ("nodes", "roc"), "tuning": ("tuning",)},
+    figures=_FIGURES,
     summary=(
         *("mode", "question", "horizon", "tolerance", "leaves", "pairs", "brier"),
         *("auc", "auc_lower", "auc_upper", "apparent_auc", "logistic_brier"),
@@ -47,7 +70,7 @@ DECLARATION = Declaration(
             methods=_methods,
             references=REFERENCES,
             release=RELEASE,
-            columns=("event", "predictors", "fellow_predictors"),
+            columns=("event", "event_time", "predictors", "fellow_predictors", "rename"),
         )
     },
     simulators={"conversion": Simulator("analyses.risk.simulate:simulate_conversion", "risk")},

@@ -80,10 +80,11 @@ def auc_words(figures: dict[str, Any]) -> str:
 
 def pair_table(visits: Visits, pairs: Pairs, rules: Rules, leaf: Ints) -> pd.DataFrame:
     table = visits.table
-    years = table["years"].to_numpy()
+    years, ended = table["years"].to_numpy(), pairs.end != pairs.start
+    end_row = pd.Series(table["row"].to_numpy()[pairs.end])
     return visit_lines(visits, pairs.start, rules, leaf).assign(
-        end_row=table["row"].to_numpy()[pairs.end],
-        interval=(years[pairs.end] - years[pairs.start]).round(10),
+        end_row=end_row if ended.all() else end_row.astype("Int64").where(ended),
+        interval=np.where(ended, years[pairs.end] - years[pairs.start], np.nan).round(10),
         event=pairs.event.astype(int),
     )
 
@@ -92,6 +93,20 @@ def visit_lines(visits: Visits, lines: Ints, rules: Rules, leaf: Ints) -> pd.Dat
     chosen = visits.table[["patient", "eye", "row", "years"]].iloc[lines].reset_index(drop=True)
     node = pd.array(rules.names, dtype=str)[leaf]
     return chosen.assign(node=node, risk=rules.tree.risk[rules.tree.leaves][leaf])
+
+
+def stacked(tables: dict[float, dict[str, pd.DataFrame]]) -> dict[str, pd.DataFrame]:
+    """Each horizon's tables, one below the other, with a last column that says which it is."""
+    labelled = [
+        {name: table.assign(horizon=horizon) for name, table in own.items()}
+        for horizon, own in tables.items()
+    ]
+    return {
+        name: pd.concat(
+            [own[name] for own in labelled if len(own[name])] or [table], ignore_index=True
+        )
+        for name, table in labelled[0].items()
+    }
 
 
 def first_of_each_eye(visits: Visits, lines: Ints) -> Flags:

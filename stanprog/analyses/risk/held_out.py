@@ -8,12 +8,15 @@ from typing import Any
 import numpy as np
 
 from stanprog.analyses.risk.learning import Learned, Training
+from stanprog.analyses.risk.logistic import in_steps
 from stanprog.analyses.risk.options import RiskOptions
 from stanprog.analyses.risk.resampling import Counts, figure, resample
 from stanprog.analyses.risk.roc import Scored
 from stanprog.analyses.risk.stability import counterparts
-from stanprog.analyses.risk.yardstick import in_steps
 from stanprog.core.arrays import Flags, Floats, Ints
+
+# The least weight of the held-out estimate, against the one from the training data.
+HELD_OUT_WEIGHT = 0.632
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,15 +59,28 @@ class HeldOut:
         )
 
     def risk_of(self, sets: Flags) -> Floats:
-        """The held-out risk of each set of final leaves, with its interval."""
-        return self.tree.counts.risk(sets @ self.member)
+        """(3, sets): the risk to expect of unseen patients in each set of leaves, and its limits.
+
+        The leaves' own risk is too extreme, since the tree was chosen on it. Their counterparts'
+        is too moderate, since those are other, often coarser groups. The estimate is their
+        .632+ mean (Efron and Tibshirani), which is the counterparts' alone where these are no
+        different from the whole cohort. The interval spans both of theirs.
+        """
+        own, other = self.own.risk(sets), self.tree.counts.risk(sets @ self.member)
+        overall = self.own.events[0].sum() / self.own.pairs[0].sum()
+        excess = own[0] - overall
+        overfit = np.clip((own[0] - other[0]) / np.where(excess == 0, np.inf, excess), 0, 1)
+        weight = HELD_OUT_WEIGHT / (1 - (1 - HELD_OUT_WEIGHT) * overfit)
+        risk = own[0] + weight * (other[0] - own[0])
+        return np.array([risk, np.minimum(own[1], other[1]), np.maximum(own[2], other[2])])
 
     def leaf_columns(self) -> dict[str, Floats]:
         counts = self.tree.counts
-        risk, lower, upper = counts.risk(self.member)
+        risk, lower, upper = self.risk_of(np.eye(len(self.member), dtype=bool))
         return {
             "held_out_pairs": (self.member @ counts.pairs[0]).astype(int),
             "held_out_events": (self.member @ counts.events[0]).astype(int),
+            "counterpart_risk": counts.risk(self.member)[0],
             "held_out_risk": risk,
             "held_out_lower": lower,
             "held_out_upper": upper,

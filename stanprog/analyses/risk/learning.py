@@ -9,13 +9,13 @@ import numpy as np
 import pandas as pd
 
 from stanprog.analyses.risk.growing import Sample
+from stanprog.analyses.risk.logistic import logistic_risks
 from stanprog.analyses.risk.options import RiskOptions
 from stanprog.analyses.risk.pairs import Pairs
 from stanprog.analyses.risk.predictors import Predictor, choose_predictors, code_matrix, names
 from stanprog.analyses.risk.stability import regrown_splits
 from stanprog.analyses.risk.tree import Tree
 from stanprog.analyses.risk.tuning import Tuned, assign_folds, growth_of, tune
-from stanprog.analyses.risk.yardstick import logistic_risks
 from stanprog.core.arrays import Floats, Ints
 from stanprog.core.bundle import Bundle
 from stanprog.core.errors import InputError

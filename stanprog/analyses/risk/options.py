@@ -7,17 +7,28 @@ from stanprog.core.errors import InputError
 from stanprog.core.options import option
 from stanprog.visits.options import FileOptions
 
+MOST_HORIZONS = 4
+
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class RiskOptions(FileOptions):
     event: str | None = option(None, "Column that says whether the eye has the event: 0/1, yes/no.")
+    event_time: str | None = option(
+        None,
+        "Column with the time of each eye's event, on the scale of --time; empty for none. With "
+        "--event, an eye without the event may have the end of its follow-up there.",
+    )
     outcome: str | None = option(None, "Column of a measurement whose loss counts, such as acuity.")
     loss: float | None = option(None, "The least loss of --outcome that counts, such as 5.", low=0)
     worse: Literal["lower", "higher"] | None = option(
         None, "The direction in which --outcome worsens (default: lower)."
     )
-    horizon: float | None = option(
-        None, "Years from a pair's first visit to its second (default: 1).", low=0.01, high=100
+    horizon: tuple[float, ...] = option(
+        (),
+        "Years from a pair's first visit to its second (default: 1). Several, such as 1 2, grow "
+        "a tree each, side by side.",
+        low=0.01,
+        high=100,
     )
     tolerance: float | None = option(
         None,
@@ -57,6 +68,9 @@ class RiskOptions(FileOptions):
     tree_file: str | None = option(
         None, "A saved model.json, or its folder: score these eyes with it and grow no tree."
     )
+    rename: tuple[str, ...] = option(
+        (), "With --tree-file, a column of the tree and its name here, as foci=hrf. Repeatable."
+    )
     validate: bool | None = option(
         None,
         "With --tree-file, check the tree against the outcomes (default: if there are enough).",
@@ -77,6 +91,17 @@ class RiskOptions(FileOptions):
             raise InputError(f"--min-leaf takes up to 20 sizes, not {len(self.min_leaf)}.")
         if odd := [entry for entry in self.unit if "=" not in entry]:
             raise InputError(f"--unit must look like va=letters, not '{odd[0]}'.")
+        object.__setattr__(self, "horizon", tuple(sorted(set(self.horizon))))
+        if len(self.horizon) > MOST_HORIZONS:
+            raise InputError(
+                f"--horizon takes up to {MOST_HORIZONS} times, not {len(self.horizon)}."
+            )
+        if len(self.horizon) > 1 and (self.tree_file or self.leaves):
+            raise InputError(
+                "--tree-file and --leaves refer to one tree. Give one --horizon with them."
+            )
+        if odd := [entry for entry in self.rename if not all(map(str.strip, entry.partition("=")))]:
+            raise InputError(f"--rename must look like foci=hrf, not '{odd[0]}'.")
         if self.fellow_predictors and not self.fellow:
             raise InputError("--fellow-predictors and --no-fellow disagree. Remove one of them.")
         if self.field_points and not self.outcome:
@@ -90,11 +115,16 @@ class RiskOptions(FileOptions):
             )
 
     def _check_growing(self) -> None:
-        if not (self.event or self.outcome):
-            raise InputError("Say what to predict: --event COL, --outcome COL --loss N, or both.")
+        if not (self.event or self.event_time or self.outcome):
+            raise InputError(
+                "Say what to predict: --event COL (or --event-time COL), --outcome COL --loss N, "
+                "or both."
+            )
         if bool(self.outcome) != bool(self.loss):
             raise InputError("--outcome needs a --loss above 0, and --loss needs --outcome.")
         if not (self.predictors + (self.fellow_predictors or "")).strip(" +"):
             raise InputError("--predictors is needed: column names joined by +, as in 'age + va'.")
+        if self.rename:
+            raise InputError("--rename needs --tree-file. A new tree takes the file's own names.")
         if self.validate:
             raise InputError("--validate needs --tree-file. A new tree is always cross-validated.")

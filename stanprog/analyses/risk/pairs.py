@@ -7,22 +7,19 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
+from stanprog.analyses.risk.events import EPSILON, History, event_history
 from stanprog.analyses.risk.options import RiskOptions
 from stanprog.core.arrays import Flags, Floats, Ints
-from stanprog.core.errors import InputError, counted, listing
+from stanprog.core.errors import InputError, counted
 from stanprog.visits.table import Visits
-
-# Far below a second in years, and below any measurement's last digit.
-SLACK = 1e-9
-_ANSWERS = {
-    **dict.fromkeys(["1", "true", "t", "yes", "y", "present"], 1.0),
-    **dict.fromkeys(["0", "false", "f", "no", "n", "absent"], 0.0),
-}
 
 
 @dataclasses.dataclass(frozen=True)
 class Question:
-    """What is predicted: a new `event`, a `loss` of `outcome`, or both together."""
+    """What is predicted: a new `event`, a `loss` of `outcome`, or both together.
+
+    With an `event_time`, `event` is optional and says which eyes had the event at that time.
+    """
 
     event: str | None
     outcome: str | None
@@ -30,6 +27,7 @@ class Question:
     worse: str
     horizon: float
     tolerance: float
+    event_time: str | None = None
 
     def __post_init__(self) -> None:
         if self.tolerance >= self.horizon:
@@ -39,21 +37,33 @@ class Question:
             )
 
     @classmethod
-    def of(cls, options: RiskOptions) -> Question:
-        horizon = options.horizon or 1.0
+    def of(cls, options: RiskOptions, horizon: float | None = None) -> Question:
+        horizon = horizon or min(options.horizon, default=1.0)
         tolerance = min(horizon / 4, 0.5) if options.tolerance is None else options.tolerance
         worse = options.worse or "lower"
-        return cls(options.event, options.outcome, options.loss, worse, horizon, tolerance)
+        return cls(
+            options.event,
+            options.outcome,
+            options.loss,
+            worse,
+            horizon,
+            tolerance,
+            options.event_time,
+        )
 
     @property
     def columns(self) -> list[str]:
-        return [name for name in (self.event, self.outcome) if name]
+        return [name for name in (self.event, self.event_time, self.outcome) if name]
+
+    @property
+    def event_name(self) -> str | None:
+        return self.event or self.event_time
 
     def figures(self) -> dict[str, str | float]:
         return {"question": str(self), "horizon": self.horizon, "tolerance": self.tolerance}
 
     def __str__(self) -> str:
-        parts = [f"new {self.event}"] if self.event else []
+        parts = [f"new {self.event_name}"] if self.event_name else []
         if self.outcome:
             change = "loss" if self.worse == "lower" else "rise"
             parts.append(f"a {change} of {self.loss:g} or more in {self.outcome}")
@@ -64,7 +74,9 @@ class Question:
 class Pairs:
     """`start` and `end` are lines of `visits.table`, and `patient` counts from 0.
 
-    `unused` has, for each reason, the visits that it keeps from starting a pair.
+    A pair whose outcome is known without a visit near the horizon has `end` equal to `start`.
+    `unused` has, for each reason, the visits that it keeps from starting a pair. `refusal` says
+    why the pairs cannot give a risk, or is empty.
     """
 
     start: Ints
@@ -73,6 +85,7 @@ class Pairs:
     patient: Ints
     unused: dict[str, Flags]
     notes: list[str]
+    refusal: str
 
     @property
     def patients_with_event(self) -> int:
@@ -88,8 +101,8 @@ def nearest_visits(eye: Ints, years: Floats, horizon: float, tolerance: float) -
         np.where(eye[visit] == eye, np.abs(years[visit] - years - horizon), np.inf)
         for visit in (before, after)
     )
-    nearest = np.where(early <= late + SLACK, before, after)
-    return np.where(np.minimum(early, late) <= tolerance + SLACK, nearest, -1)
+    nearest = np.where(early <= late + EPSILON, before, after)
+    return np.where(np.minimum(early, late) <= tolerance + EPSILON, nearest, -1)
 
 
 def build_pairs(visits: Visits, question: Question) -> Pairs:
@@ -97,80 +110,103 @@ def build_pairs(visits: Visits, question: Question) -> Pairs:
     table = visits.table
     eye, years = table["eye_index"].to_numpy(), table["years"].to_numpy()
     unused: dict[str, Flags] = {}
-    had, notes = np.zeros(len(eye), bool), list[str]()
-    if question.event:
-        recorded, had, notes = event_history(visits, question.event)
-        unused[f"no '{question.event}' value"] = ~recorded
+    history, had, notes = None, np.zeros(len(eye), bool), list[str]()
+    if question.event_name:
+        history = event_history(visits, question.event, question.event_time)
+        had, unused[f"no '{question.event_name}' value"] = history.had, ~history.recorded
     if question.outcome:
         measured = visits.numbers(question.outcome) * (1 if question.worse == "lower" else -1)
         unused[f"no '{question.outcome}' value"] = np.isnan(measured)
-    known = np.flatnonzero(~np.any(list(unused.values()), axis=0))
+    usable = ~np.any(list(unused.values()), axis=0)
+    known, lines = np.flatnonzero(usable), np.arange(len(eye))
     nearest = nearest_visits(eye[known], years[known], question.horizon, question.tolerance)
-    paired = (nearest >= 0) & ~had[known]
-    start, end = known[paired], known[nearest[paired]]
-    event = had[end] if question.event else np.ones(len(start), bool)
+    end = lines.copy()
+    end[known[nearest >= 0]] = known[nearest[nearest >= 0]]
+    at_risk, paired = usable & ~had, end != lines
+    event = had[end] if history else np.ones(len(eye), bool)
+    if history:
+        settled, event = _settled(history, question, at_risk, paired, event)
+        notes = history.notes + _event_notes(history, question, at_risk & ~paired, settled)
+        paired = paired | settled
     if question.outcome and question.loss:
-        event = event & (measured[start] - measured[end] >= question.loss - SLACK)
-    unused[f"the eye already has '{question.event}'"] = had
+        event = event & (measured - measured[end] >= question.loss - EPSILON)
+    unused[f"the eye already has '{question.event_name}'"] = had
     unused["no visit of the eye lies near the horizon"] = np.ones(len(eye), bool)
-    notes += _lost_events(eye, years, had, known[nearest < 0], question)
+    start = np.flatnonzero(at_risk & paired)
     patient = pd.factorize(table["patient_index"].to_numpy()[start])[0]
-    return Pairs(start, end, event, patient, unused, notes)
+    return Pairs(
+        start, end[start], event[start], patient, unused, notes, _refusal(history, question)
+    )
 
 
-def event_history(visits: Visits, name: str) -> tuple[Flags, Flags, list[str]]:
-    """Per visit, whether the event is recorded and whether the eye has had it; and notes."""
-    share = visits.averaged(_answers(visits, name))
-    had = pd.Series(share > 0).groupby(visits.table["eye_index"]).cummax().to_numpy()
-    rows, notes = visits.table["row"], []
-    if (reverted := had & (share == 0)).any():
-        eyes = visits.table["eye_index"][reverted].nunique()
-        notes.append(
-            f"'{name}' reverts to absent in {counted(eyes, 'eye')} (row {listing(rows[reverted])})."
-            " The event counts from its first record onwards: correct that record if it is wrong."
-        )
-    if (split := (share > 0) & (share < 1)).any():
-        notes.append(
-            f"Rows of one eye and date disagree on '{name}' at {counted(split.sum(), 'visit')} "
-            f"(row {listing(rows[split])}). The event counts as present."
-        )
-    return ~np.isnan(share), had, notes
+def _refusal(history: History | None, question: Question) -> str:
+    if not (history and question.event_time):
+        return ""
+    if not len(free := history.followed[np.isinf(history.until)]) or (free > 0).any():
+        return ""
+    return (
+        "Nothing says for how long the eyes without the event were followed. Add their visits, or "
+        f"put the end of their follow-up in '{question.event_time}' and name the column that "
+        "says which eyes had the event with --event."
+    )
 
 
-def _answers(visits: Visits, name: str) -> Floats:
-    """1, 0 or NaN for each row of the sheet."""
-    sheet = visits.sheet
-    sheet.column(name, "Name the event's column with --event.")
-    codes, words = sheet.words(name)
-    meanings = words.str.lower().str.replace(r"[.,]0+$", "", regex=True).map(_ANSWERS)
-    if len(odd := np.flatnonzero(meanings.isna())):
-        found = listing((f"'{word[:30]}'" for word in words[odd]), 3)
-        raise InputError(
-            f"'{name}' must hold 0/1, true/false or yes/no, but has {found} "
-            f"({sheet.rows(np.isin(codes, odd))}). Recode it, or declare a code with --missing."
-        )
-    return np.append(meanings.to_numpy(float), np.nan)[codes]
+def _settled(
+    history: History, question: Question, at_risk: Flags, paired: Flags, event: Flags
+) -> tuple[Flags, Flags]:
+    """The visits whose outcome needs no visit near the horizon, and every visit's outcome.
+
+    Eyes with and without the event need the same follow-up, or drop-out would raise the risks.
+    Where follow-up stops at the event, an early event therefore counts with the chance that
+    the eye would have been followed to the horizon. A systematic sample picks which.
+    """
+    settled = np.zeros(len(event), bool)
+    if question.outcome:
+        return settled, event
+    tolerance = 0 if history.exact else question.tolerance
+    within, least = history.until <= question.horizon + EPSILON, question.horizon - tolerance
+    if question.event_time:
+        settled = (history.followed >= least - EPSILON) | (np.isfinite(history.until) & ~within)
+    if history.stops:
+        early = np.flatnonzero(at_risk & within & ~paired & ~settled)
+        years, seen = history.years[early], np.maximum(history.until[early] - tolerance, 0)
+        chance = history.retention(years + least) / history.retention(years + seen)
+        settled[early] = np.diff(np.rint(np.cumsum(chance)), prepend=0) > 0
+    return settled, event | (within & (history.stops | ~paired))
 
 
-def _lost_events(
-    eye: Ints, years: Floats, had: Flags, unpaired: Ints, question: Question
+def _event_notes(
+    history: History, question: Question, unpaired: Flags, settled: Flags
 ) -> list[str]:
-    """Follow-up that ends at the event hides events from a longer horizon."""
-    onset = pd.Series(np.where(had, years, np.inf)).groupby(eye).transform("min").to_numpy()
-    wait = (onset - years)[unpaired]
-    if not (lost := int(((wait > 0) & (wait <= question.horizon)).sum())):
-        return []
-    return [
-        f"{counted(lost, 'starting visit')} had '{question.event}' within the horizon but no visit "
-        "near the horizon, and so made no pair. If follow-up tends to stop at the event, the risks "
-        "are too low."
-    ]
+    """On the events that no visit near the horizon records."""
+    name, horizon, notes = question.event_name, question.horizon + EPSILON, []
+    within = unpaired & (history.until <= horizon)
+    if history.stops and within.any():
+        notes.append(
+            f"Follow-up stops at '{name}', so {counted(within.sum(), 'starting visit')} had it "
+            f"within the horizon but no visit near the horizon. {(within & settled).sum():,} of "
+            "them make pairs, as many as would otherwise have been followed that long."
+        )
+    elif lost := (within & ~settled).sum():
+        notes.append(
+            f"{counted(lost, 'starting visit')} had '{name}' within the horizon but no visit near "
+            "the horizon, and so made no pair. If follow-up tends to stop at the event, the risks "
+            "are too low."
+        )
+    late = (unpaired & settled & ~within & (history.until <= horizon + question.tolerance)).sum()
+    if late > 5 + 2 * within.sum() * question.tolerance / horizon:
+        notes.append(
+            f"In {late:,} pairs '{name}' falls just past the horizon, and does not count. If those "
+            "events were found at the horizon's visit, use --horizon "
+            f"{horizon + question.tolerance:.3g}."
+        )
+    return notes
 
 
-def without_unused(visits: Visits, pairs: Pairs, fellows: Ints) -> Visits:
-    """Record each visit that neither starts a pair, ends one, nor gives a fellow eye's values."""
+def without_unused(visits: Visits, pairs: Pairs, used: Ints) -> Visits:
+    """Record why each visit that is not among the `used` lines is in none of `pairs`."""
     idle = np.ones(len(visits.table), bool)
-    idle[np.concatenate([pairs.start, pairs.end, fellows[fellows >= 0]])] = False
+    idle[used[used >= 0]] = False
     remaining = visits
     for reason, flags in pairs.unused.items():
         rows = np.zeros(len(visits.rows), bool)

@@ -34,13 +34,22 @@ class Counts:
     def risk(self, member: Flags) -> Floats:
         """(3, sets): each set's risk and its interval.
 
-        Resampling cannot widen a risk of 0 or 1, so that takes the rule of 3 on its patients.
+        The interval is Clopper and Pearson's, on as many independent pairs as would vary like the
+        resamples (after Korn and Graubard). A risk of 0 or 1 takes the rule of 3 on its patients.
         """
-        risk, lower, upper = interval(ratio(self.events @ member.T, self.pairs @ member.T))
-        pure = ((risk == 0) | (risk == 1)) & ~np.isnan(lower)
+        from scipy import special
+
+        pairs = self.pairs @ member.T
+        risks = ratio(self.events @ member.T, pairs)
+        risk, known = risks[0], np.isfinite(risks[1:]).sum(axis=0)
+        variance = ratio(np.nansum((risks[1:] - risk) ** 2, axis=0), known)
+        size = np.fmin(pairs[0], ratio(risk * (1 - risk), variance))
+        lower = special.betaincinv(risk * size, (1 - risk) * size + 1, 0.025)
+        upper = special.betaincinv(risk * size + 1, (1 - risk) * size, 0.975)
+        pure = (risk == 0) | (risk == 1)
         margin = rule_of_three(self.patients(member[pure]))
         lower[pure], upper[pure] = risk[pure] * (1 - margin), np.maximum(risk[pure], margin)
-        return np.array([risk, lower, upper])
+        return np.array([risk, *np.where(known > 0, [lower, upper], np.nan)])
 
 
 def rule_of_three(trials: Floats) -> Floats:

@@ -11,7 +11,7 @@ from stanprog.core.arrays import Flags, Floats, Ints
 
 
 def concordance(score: Floats, pairs: Floats, events: Floats) -> tuple[Floats, Floats]:
-    """How often an event outranks a non-event (a tie is half), and out of how many contests.
+    """How often an event outranks a non-event (a tie is half), and out of how many comparable.
 
     Groups run along the last axis, and the other axes broadcast.
     """

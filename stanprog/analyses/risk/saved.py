@@ -17,6 +17,7 @@ from stanprog.analyses.risk.tree import CODES, MISSING, Tree
 from stanprog.core.arrays import Flags, Floats
 from stanprog.core.bundle import plain, require_version
 from stanprog.core.errors import InputError
+from stanprog.core.result import Result
 
 FORMAT_VERSION = 1
 
@@ -70,21 +71,33 @@ def _stored_split(rules: Rules, node: int) -> dict[str, Any]:
     return test | {"missing_child": int(second[MISSING]), "met_missing": rules.met[node]}
 
 
-def read_tree(path: str) -> SavedTree:
-    file = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
-    if not file.is_file():
-        raise InputError(f"There is no file '{file}'. Give --tree-file a model.json from 'risk'.")
+def read_trees(source: str | Result) -> list[SavedTree]:
+    """The tree of each horizon, from a result of `risk`, its folder or its model.json."""
     remedy = "Give --tree-file a model.json as 'stanprog risk' wrote it."
+    if isinstance(source, Result) and source.model is None:
+        raise InputError("The result given as tree_file grew no tree. Give the one that did.")
+    name = "The result given" if isinstance(source, Result) else f"'{_model_file(source)}'"
     try:
-        model = json.loads(file.read_bytes())
+        model: Any = (
+            source.model
+            if isinstance(source, Result)
+            else json.loads(_model_file(source).read_bytes())
+        )
         if model["kind"] != "risk":
-            raise InputError(f"'{file}' holds a {model['kind']} model, not a risk tree. {remedy}")
-        require_version(model["format_version"], FORMAT_VERSION, f"'{file}'")
-        return _restored(model)
+            raise InputError(f"{name} holds a {model['kind']} model, not a risk tree. {remedy}")
+        require_version(model["format_version"], FORMAT_VERSION, name)
+        return [_restored(one) for one in [model, *model.get("other_horizons", [])]]
     except InputError:
         raise
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
-        raise InputError(f"'{file}' is not a whole risk tree ({error}). {remedy}") from error
+        raise InputError(f"{name} is not a whole risk tree ({error}). {remedy}") from error
+
+
+def _model_file(path: str) -> Path:
+    file = Path(path) / "model.json" if Path(path).is_dir() else Path(path)
+    if not file.is_file():
+        raise InputError(f"There is no file '{file}'. Give --tree-file a model.json from 'risk'.")
+    return file
 
 
 def _restored(model: dict[str, Any]) -> SavedTree:

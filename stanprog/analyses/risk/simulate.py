@@ -16,7 +16,9 @@ def yearly_risk(foci: Floats, drusen: Floats) -> Floats:
     return np.where(foci < FOCI_CUT, 0.02, np.where(drusen < DRUSEN_CUT, 0.12, 0.5))
 
 
-def simulate_conversion(eyes: int, seed: int, rule: Callable[[Floats, Floats], Floats] = yearly_risk) -> pd.DataFrame:
+def simulate_conversion(
+    eyes: int, seed: int, rule: Callable[[Floats, Floats], Floats] = yearly_risk
+) -> pd.DataFrame:
     """Up to six yearly visits, with both eyes of two patients in three.
 
     Only `foci` and `drusen` (mm³) decide `true_risk`, the chance of `ga` by the next visit.

@@ -9,11 +9,12 @@ import pandas as pd
 
 from stanprog.analyses.risk.growing import Growth, Sample, grow
 from stanprog.analyses.risk.predictors import Predictor
-from stanprog.analyses.risk.resampling import draw_patients, interval
+from stanprog.analyses.risk.resampling import interval
 from stanprog.analyses.risk.tree import Tree, pruned
 from stanprog.analyses.risk.tuning import Tuned
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.engine.fanout import spread
+from stanprog.visits.resampling import draw_patients
 
 
 def regrown_splits(

@@ -96,7 +96,7 @@ def _score(leaf: Ints, risk: Floats, counts: Floats) -> Floats:
 
 
 def _candidates(scores: Floats, tune_by: str) -> dict[str, Floats]:
-    error, pairs, wins, contests = scores.sum(axis=0)
-    brier, auc = error / pairs, wins / np.maximum(contests, 1)
+    error, pairs, concordant, comparable = scores.sum(axis=0)
+    brier, auc = error / pairs, concordant / np.maximum(comparable, 1)
     best = np.argmin((brier if tune_by == "brier" else -auc).round(12))
     return {"brier": brier, "auc": auc, "chosen": np.arange(len(auc)) == best}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -11,24 +11,26 @@ import pandas as pd
 
 from stanprog.analyses.risk import checks, evaluation, trial
 from stanprog.analyses.risk.contingency import band
+from stanprog.analyses.risk.events import event_history
 from stanprog.analyses.risk.options import RiskOptions
-from stanprog.analyses.risk.pairs import Pairs, Question, build_pairs, event_history
+from stanprog.analyses.risk.pairs import Pairs, Question, build_pairs
 from stanprog.analyses.risk.predictors import code_matrix, fellow_visits, read_values, with_unit
 from stanprog.analyses.risk.resampling import figure, ratio, resample
 from stanprog.analyses.risk.roc import Scored
 from stanprog.analyses.risk.rules import Rules
-from stanprog.analyses.risk.saved import SavedTree, read_tree
+from stanprog.analyses.risk.saved import SavedTree, read_trees
 from stanprog.analyses.risk.tree import MISSING
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError, counted, listing
 from stanprog.core.options import flag
 from stanprog.core.result import Result
 from stanprog.visits.files import Source
+from stanprog.visits.header import normal
 from stanprog.visits.table import Visits
 
 
 @dataclasses.dataclass(frozen=True)
-class Findings:
+class Assessment:
     """`lines` are the visits that stand for a trial's screening, and `risk_of` its sets' risks."""
 
     headline: str
@@ -38,10 +40,15 @@ class Findings:
     risk_of: Callable[[Flags], Floats]
 
 
-def apply_tree(data: Source, options: RiskOptions, path: str) -> Result:
-    saved = read_tree(path)
+def apply_tree(data: Source, options: RiskOptions, source: str | Result) -> Result:
+    saved, choice_notes = _chosen(read_trees(source), options)
+    saved = _renamed(saved, options.rename)
     question = _question(saved.question, options)
-    visits = checks.checked_visits(data, options, [p.column for p in saved.rules.predictors])
+    renamed = [entry.partition("=")[2].strip() for entry in options.rename]
+    needed = dict.fromkeys([*(p.column for p in saved.rules.predictors), *renamed])
+    visits = checks.checked_visits(data, options, list(needed))
+    for name in renamed:
+        visits.sheet.column(name, "Check the name in --rename.")
     fellow = fellow_visits(visits)
     predictors = [with_unit(predictor, visits, options) for predictor in saved.rules.predictors]
     rules = dataclasses.replace(saved.rules, predictors=predictors)
@@ -59,13 +66,14 @@ def apply_tree(data: Source, options: RiskOptions, path: str) -> Result:
     nodes, occasion = found.tables["nodes"], trial.occasions(found.lines, fellow)
     sizes = trial.trial_table(rules, taken, leaf[found.lines], occasion, found.risk_of, options)
     idle = had & ~np.isin(np.arange(len(had)), pairs.end if pairs else [])
-    scored = visits.without_visits(idle, f"the eye already has '{question.event}'")
+    scored = visits.without_visits(idle, f"the eye already has '{question.event_name}'")
     scores = _scores(saved, visits, at_risk, codes[at_risk], leaf[at_risk])
     notes = [
         *(["The tree was grown on simulated data."] if saved.simulated else []),
         *checks.cohort_notes(visits, predictors, fellow),
         *(checks.sample_notes(pairs) if pairs else event_notes + pair_notes),
         *coding_notes,
+        *choice_notes,
     ]
     if lacking := scores["incomplete"].sum():
         notes.append(f"{counted(lacking, 'visit')} lacked a value that the tree asked for.")
@@ -78,28 +86,79 @@ def apply_tree(data: Source, options: RiskOptions, path: str) -> Result:
         found.headline,
         figures | trial.trial_figures(sizes) | {"from_cache": False},
         notes=notes,
-        tables={"scores": scores, **found.tables, "trial": sizes, "excluded": scored.excluded},
+        tables=evaluation.stacked(
+            {question.horizon: {"scores": scores, **found.tables, "trial": sizes}}
+        )
+        | {"excluded": scored.excluded},
         details={"branches": rules.branches(counts[0], counts[1], baseline)},
     )
 
 
+def _chosen(trees: list[SavedTree], options: RiskOptions) -> tuple[SavedTree, list[str]]:
+    """The tree for --horizon, or else the first, with a note on the others."""
+    others = listing(f"{tree.question.horizon:g}" for tree in trees[1:])
+    if not options.horizon:
+        return trees[0], [f"There is also a saved tree for --horizon {others}."] if others else []
+    for tree in trees:
+        if tree.question.horizon == options.horizon[0]:
+            return tree, []
+    raise InputError(
+        f"The saved tree predicts {trees[0].question}{f' (and at {others})' if others else ''}, "
+        f"which --horizon {options.horizon[0]} contradicts. Remove it, or grow another tree."
+    )
+
+
+def _renamed(saved: SavedTree, entries: Sequence[str]) -> SavedTree:
+    """The same tree, reading its predictors and outcomes from other columns."""
+    question, predictors = saved.question, saved.rules.predictors
+    known = dict.fromkeys([*(predictor.column for predictor in predictors), *question.columns])
+    names: dict[str, str] = {}
+    for old, _, new in (entry.partition("=") for entry in entries):
+        if normal(old) not in map(normal, known):
+            raise InputError(
+                f"The saved tree has no column '{old.strip()}'. In --rename, its own name comes "
+                f"first: one of {listing(known, 20)}."
+            )
+        if normal(old) in names:
+            raise InputError(f"--rename names '{old.strip()}' twice. Keep one.")
+        names[normal(old)] = new.strip()
+
+    def here(name: Any) -> Any:
+        return name and names.get(normal(name), name)
+
+    predictors = [dataclasses.replace(one, column=here(one.column)) for one in predictors]
+    columns = {name: here(getattr(question, name)) for name in ("event", "event_time", "outcome")}
+    rules = dataclasses.replace(saved.rules, predictors=predictors)
+    return dataclasses.replace(
+        saved, question=dataclasses.replace(question, **columns), rules=rules
+    )
+
+
 def _question(saved: Question, options: RiskOptions) -> Question:
-    """The columns may have other names here, and the visits another tolerance."""
-    for name in ("event", "outcome", "loss", "worse", "horizon"):
-        given, own = getattr(options, name), getattr(saved, name)
-        renamed = name in ("event", "outcome") and own is not None
-        if given is not None and given != own and not renamed:
+    """The outcomes may be in other columns here, and the visits have another tolerance."""
+    allowed = {
+        "event": saved.event_name,
+        "event_time": saved.event_name,
+        "outcome": saved.outcome,
+        "loss": options.loss == saved.loss,
+        "worse": options.worse == saved.worse,
+    }
+    for name, fits in allowed.items():
+        if (given := getattr(options, name)) is not None and not fits:
             raise InputError(
                 f"The saved tree predicts {saved}, which {flag(name)} {given} contradicts. "
                 "Remove it, or grow another tree."
             )
-    changes = {name: getattr(options, name) for name in ("event", "outcome", "tolerance")}
+    if options.event or options.event_time:
+        saved = dataclasses.replace(saved, event=options.event, event_time=options.event_time)
+    changes = {name: getattr(options, name) for name in ("outcome", "tolerance")}
     return dataclasses.replace(saved, **{k: v for k, v in changes.items() if v is not None})
 
 
 def _codes(visits: Visits, rules: Rules, fellow: Ints) -> tuple[Ints, list[str]]:
     for predictor in rules.predictors:
-        visits.sheet.column(predictor.column, "The saved tree splits on it: add or rename it.")
+        remedy = "The saved tree splits on it. Add it, or give its name here with --rename OLD=NEW."
+        visits.sheet.column(predictor.column, remedy)
     values = [read_values(visits, predictor, fellow) for predictor in rules.predictors]
     codes, notes = code_matrix(rules.predictors, values, len(fellow)), []
     for column, (predictor, read) in enumerate(zip(rules.predictors, values, strict=True)):
@@ -117,12 +176,16 @@ def _codes(visits: Visits, rules: Rules, fellow: Ints) -> tuple[Ints, list[str]]
 
 def _converted(visits: Visits, question: Question, options: RiskOptions) -> tuple[Flags, list[str]]:
     """The visits at which the eye has the event already, and so no risk of it."""
-    if not question.event or not (options.event or visits.sheet.has(question.event)):
+    columns = [name for name in (question.event, question.event_time) if name]
+    if not columns or not (
+        options.event or options.event_time or all(map(visits.sheet.has, columns))
+    ):
         return np.zeros(len(visits.table), bool), []
-    _, had, notes = event_history(visits, question.event)
+    history = event_history(visits, question.event, question.event_time)
+    had, notes = history.had, history.notes
     if had.all():
         raise InputError(
-            f"Every eye already has '{question.event}'. Give eyes that are free of it."
+            f"Every eye already has '{question.event_name}'. Give eyes that are free of it."
         )
     return had, notes
 
@@ -155,7 +218,7 @@ def _scores(saved: SavedTree, visits: Visits, lines: Ints, codes: Ints, leaf: In
     )
 
 
-def _scored(saved: SavedTree, leaf: Ints, lines: Ints) -> Findings:
+def _scored(saved: SavedTree, leaf: Ints, lines: Ints) -> Assessment:
     """Without outcomes, a set's risk is its leaves' held-out risks, mixed as in these eyes."""
     rules, tree = saved.rules, saved.rules.tree
     visits = np.bincount(leaf, None, len(tree.leaves))
@@ -179,12 +242,12 @@ def _scored(saved: SavedTree, leaf: Ints, lines: Ints) -> Findings:
     def risk_of(sets: Flags) -> Floats:
         return np.outer([1, np.nan, np.nan], ratio(sets @ expected, sets @ visits))
 
-    return Findings(headline, {"mode": "scored"}, {"nodes": pd.DataFrame(nodes)}, lines, risk_of)
+    return Assessment(headline, {"mode": "scored"}, {"nodes": pd.DataFrame(nodes)}, lines, risk_of)
 
 
 def _validated(
     saved: SavedTree, visits: Visits, pairs: Pairs, leaf: Ints, options: RiskOptions
-) -> Findings:
+) -> Assessment:
     rules = saved.rules
     risk = rules.tree.risk[rules.tree.leaves]
     groups = [(leaf, len(risk))]
@@ -208,4 +271,4 @@ def _validated(
         "roc": roc,
         "pairs": evaluation.pair_table(visits, pairs, rules, leaf),
     }
-    return Findings(headline, figures, tables, pairs.start, counts.risk)
+    return Assessment(headline, figures, tables, pairs.start, counts.risk)
