@@ -13,12 +13,12 @@ import pandas as pd
 from scipy import stats
 
 import stanprog
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.model import population_of
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.outlook import Outlook
 from stanprog.analyses.growth.simulate import COVARIATES, simulate_atrophy, true_parameters
 from stanprog.analyses.growth.study import read_study
+from stanprog.mixed import boxcox
 
 POWERS = (0.0, 0.25, 0.45, 0.7)
 EYES = 150

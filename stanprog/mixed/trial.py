@@ -2,13 +2,19 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
 from stanprog.core.arrays import Floats
+from stanprog.core.bundle import Bundle
+from stanprog.engine.mode import Z
+from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.simulate import draw_effects, draw_noise
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
 
 if TYPE_CHECKING:
     from stanprog.mixed.model import RatesModel
@@ -46,3 +52,20 @@ def simulate_trial(model: RatesModel, rng: np.random.Generator, trial: Trial) ->
     measured += np.clip(level, low, high) + slope * times
     measured[..., 0] += parameters.get("first_visit", 0)
     return np.clip(measured, low, high, out=measured)
+
+
+def true_rates(population: Population, cohort: Cohort, assessed: Bundle) -> dict[str, float]:
+    """The cohort's own mean and SD of true rates, and its noise, which a trial must share.
+
+    The SD adds the doubt about each eye to the spread of the estimates, which are shrunken.
+    """
+    mean, lower, upper = assessed["mean_slope"]
+    shift = population.visit_shift(population.variant.design.fixed(cohort))[0]
+    lines = least_squares(dataclasses.replace(cohort, outcome=cohort.outcome - shift))
+    noise = lines.pooled_noise if (lines.df > 0).any() else population.draws["noise_scale"].mean()
+    return {
+        "mean": mean,
+        "mean_se": (upper - lower) / (2 * Z),
+        "sd": float(np.sqrt(assessed["slope"].var() + np.mean(assessed["slope_sd"] ** 2))),
+        "noise_sd": float(noise),
+    }

@@ -6,13 +6,14 @@ import numpy as np
 import pytest
 from scipy import special, stats
 
-from stanprog.analyses.growth import boxcox, maximum
+from stanprog.analyses.growth import maximum
 from stanprog.analyses.growth.fitted import expected
 from stanprog.analyses.growth.lines import eye_lines, patient_log_likelihoods
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.program import EFFECTS, LAMBDA, Program
 from stanprog.analyses.growth.simulate import simulate_atrophy
 from stanprog.analyses.growth.study import read_study
+from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
 

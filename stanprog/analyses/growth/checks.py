@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.estimate import by_likelihood
 from stanprog.analyses.growth.fitted import root_mean_square
 from stanprog.analyses.growth.maximum import find_peak
@@ -22,6 +21,7 @@ from stanprog.analyses.growth.study import can_fit
 from stanprog.core.arrays import Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
+from stanprog.mixed import boxcox
 
 # The paper holds out the last visit of eyes that have more than this many.
 HELD_OUT_BEYOND = 3

@@ -6,13 +6,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.ages import OLDEST
 from stanprog.analyses.growth.lesions import AFTER_LESION
 from stanprog.analyses.growth.options import ONSET_AREA, GrowthOptions
 from stanprog.analyses.growth.outlook import NOT_GROWING
 from stanprog.analyses.growth.study import GrowthData
 from stanprog.core.digits import number, told_apart
 from stanprog.core.errors import counted, listing
+from stanprog.visits.ages import OLDEST
 from stanprog.visits.describe import baseline_table, usual_characteristics
 
 # An AIC this much lower is strong evidence for the other model.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.lines import eye_lines
 from stanprog.analyses.growth.population import Population
 from stanprog.core.arrays import Floats
+from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
 RESIDUAL_BINS, KNOTS = 128, 400

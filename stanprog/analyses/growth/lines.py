@@ -10,9 +10,9 @@ import dataclasses
 
 import numpy as np
 
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.population import LEVELS, Population
 from stanprog.core.arrays import Floats
+from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
 

@@ -11,8 +11,8 @@ import dataclasses
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth import boxcox
 from stanprog.core.arrays import Floats, Ints
+from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
 MAX_STEPS, TOLERANCE = 300, 1e-3

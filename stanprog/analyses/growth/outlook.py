@@ -13,10 +13,10 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.lines import eye_lines
 from stanprog.analyses.growth.population import Population
 from stanprog.core.arrays import Floats, Ints
+from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
 DEVIATES = 2400

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.population import LEVELS, Population
 from stanprog.core.arrays import Flags, Floats
 from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
+from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort, Reduced
 
 LAMBDA, LEVEL, RATE, LOG_NOISE, ANGLE = range(5)

@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.ages import baseline_ages
 from stanprog.analyses.growth.model import plugs_in, population_of, terms_of
 from stanprog.analyses.growth.outlook import Outlook
 from stanprog.core.errors import InputError
 from stanprog.mixed.request import Request
 from stanprog.visits import covariates
+from stanprog.visits.ages import baseline_ages
 from stanprog.visits.cohort import Cohort
 
 

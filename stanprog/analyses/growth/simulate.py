@@ -3,10 +3,10 @@
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.options import ONSET_AREA
 from stanprog.analyses.growth.population import Population
 from stanprog.analyses.growth.trial import draw_lines
+from stanprog.mixed import boxcox
 
 POWER = 0.45
 TYPICAL_AREA = 5.0

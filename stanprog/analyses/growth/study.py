@@ -8,7 +8,6 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.ages import baseline_ages
 from stanprog.analyses.growth.impute import impute
 from stanprog.analyses.growth.lesions import measurable
 from stanprog.analyses.growth.options import GrowthOptions
@@ -16,6 +15,7 @@ from stanprog.analyses.growth.program import Program
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError, counted
 from stanprog.visits import covariates
+from stanprog.visits.ages import baseline_ages
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.covariates import Term
 from stanprog.visits.files import Source

@@ -4,10 +4,10 @@ from typing import Any
 
 import numpy as np
 
-from stanprog.analyses.growth import boxcox
 from stanprog.analyses.growth.model import population_of
 from stanprog.analyses.growth.population import Population
 from stanprog.core.arrays import Floats
+from stanprog.mixed import boxcox
 
 SCREENINGS = 20
 
