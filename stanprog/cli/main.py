@@ -82,7 +82,8 @@ def _parser(chosen: list[str]) -> argparse.ArgumentParser:
 def _declare_analysis(parser: argparse.ArgumentParser, name: str) -> None:
     command = COMMANDS[name]
     for argument in command.inputs:
-        parser.add_argument(argument, metavar=INPUTS[argument][0], help=INPUTS[argument][1])
+        (word, text), count = INPUTS[argument], "?" if argument in command.optional else None
+        parser.add_argument(argument, metavar=word, help=text, nargs=count)
     parser.add_argument(
         "--out",
         metavar="DIR",
@@ -96,7 +97,9 @@ def _declare_analysis(parser: argparse.ArgumentParser, name: str) -> None:
         help=f"Write report.html. [default: {'yes' if command.report_by_default else 'no'}]",
     )
     required = add_flags(parser, options_of(name))
-    inputs = [INPUTS[argument][0] for argument in command.inputs]
+    inputs = [
+        ("[{}]" if n in command.optional else "{}").format(INPUTS[n][0]) for n in command.inputs
+    ]
     parser.usage = " ".join(["%(prog)s", *inputs, *required, "[options]"])
     parser.set_defaults(run=partial(_analyse, name))
 

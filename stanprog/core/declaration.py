@@ -70,6 +70,7 @@ class Command:
     function: str
     options: str
     inputs: tuple[str, ...] = ("data",)
+    optional: tuple[str, ...] = ()  # Inputs that may be left out, and are then None.
     report_by_default: bool = True
     alias_of: str | None = None  # The command whose results this one writes.
     gives_model: bool = False  # Whether a later analysis of a study may name it as its `model`.

@@ -29,6 +29,7 @@ class RatesModel:
     """`columns` and `rules` are the options that new data are read with.
 
     `case_mix` is the mean and covariance of what the covariates add to level and slope.
+    `true_rates` describes the fitted eyes for `power`; format version 1 lacks it.
     `limits` is the measure's range. `from_zero` says that the fitted eyes' times began at 0.
     """
 
@@ -40,6 +41,7 @@ class RatesModel:
     covariates: Sequence[Term]
     visit_covariates: Sequence[Term]
     case_mix: Mapping[str, Any]
+    true_rates: Mapping[str, float] | None
     columns: Mapping[str, Any]
     rules: Mapping[str, Any]
     unit: str
@@ -49,6 +51,7 @@ class RatesModel:
     simulated: bool
 
     kind = "rates"
+    started = None
 
     @property
     def population(self) -> Population:
@@ -96,7 +99,7 @@ def _from_version_1(stored: Mapping[str, Any]) -> dict[str, Any]:
     variant["skewed_level"] = variant["family"] in ("loggamma", "sech")
     calibration["own_slope"], calibration["last_residual"] = calibration.pop("carry")
     calibration |= {"persistence": 0.0, "of_trend": False}
-    return {**stored, "variant": variant, "calibration": calibration}
+    return {**stored, "variant": variant, "calibration": calibration, "true_rates": None}
 
 
 def case_mix(population: Population, eye_design: Floats) -> dict[str, Floats]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
@@ -101,6 +101,23 @@ class Prepared:
 
 
 def prepare(data: Source, options: ModelOptions) -> Prepared:
+    prepared = gather(data, options)
+    prepared = prepared.suited_to([("", prepared.cohort)])
+    _check_third_visits(prepared.cohort)
+    return prepared
+
+
+def gather(
+    data: Source,
+    options: ModelOptions,
+    usable: Callable[[Visits, str], Visits] = lambda visits, outcome: visits,
+    keep_incomplete: bool = False,
+) -> Prepared:
+    """The cohort and its terms, before any check of what they can identify.
+
+    `usable` leaves out measurements that a model cannot take. With `keep_incomplete`, an eye that
+    lacks a covariate stays, at its centre or reference.
+    """
     visits = read_visits(data, options, [options.outcome])
     notes = []
     if options.preset == "rnfl" and options.quality is None:
@@ -115,18 +132,16 @@ def prepare(data: Source, options: ModelOptions) -> Prepared:
     visit_terms = covariates.parse_terms(options.visit_covariates, visits.sheet)
     _check_names(eye_terms, visit_terms, options)
 
-    visits = covariates.complete_cases(apply_test_rules(visits, options), [], visit_terms)
-    visits = covariates.complete_cases(apply_eye_rules(visits, options), eye_terms, [])
+    visits = usable(apply_test_rules(visits, options), options.outcome)
+    visits = apply_eye_rules(covariates.complete_cases(visits, [], visit_terms), options)
+    visits = covariates.complete_cases(visits, [] if keep_incomplete else eye_terms, [])
     visits.require_eyes(LEAST_EYES, "a mixed model")
     eye_terms = [term.learn(covariates.per_eye(visits, term)) for term in eye_terms]
     visit_terms = [term.learn(covariates.per_visit(visits, term)) for term in visit_terms]
     cohort = Cohort.of(visits, visits.numbers(options.outcome), eye_terms, visit_terms)
     paired = (cohort.fellow >= 0).any()
     options = dataclasses.replace(options, nest=options.nest or ("patient" if paired else "eye"))
-    prepared = Prepared(options, visits, cohort, eye_terms, visit_terms, visits.notes() + notes)
-    prepared = prepared.suited_to([("", cohort)])
-    _check_third_visits(cohort)
-    return prepared
+    return Prepared(options, visits, cohort, eye_terms, visit_terms, visits.notes() + notes)
 
 
 def _check_names(eye_terms: list[Term], visit_terms: list[Term], options: ModelOptions) -> None:

@@ -37,6 +37,7 @@ class Request:
     until: float | None = None
     age: str | None = None
     limits: Sequence[float] | None = None
+    started: str | None = None  # Rows left out for this reason still start their eye's clock.
 
     @functools.cached_property
     def outcome(self) -> Floats:
@@ -52,7 +53,11 @@ class Request:
         table = self.visits.table
         unmeasured = np.isnan(self.outcome[table["visit"] == 0])[table["eye_index"]]
         from_zero = self.from_zero and not self.visits.dated
-        return np.where(unmeasured & from_zero, table["time"], table["years"])
+        return np.where(unmeasured & from_zero, table["time"], table["years"] + self.delay)
+
+    @property
+    def delay(self) -> Floats:
+        return delays(self.visits, self.started)[self.visits.table["eye_index"]]
 
     def known(self) -> Visits:
         """The same eyes without the rows to forecast, whose covariates lie in the future.
@@ -75,3 +80,17 @@ class Request:
         both = pd.concat([rows, pd.DataFrame(times | {"line": -1})])
         both = both.drop_duplicates(["eye_index", "years"])
         return both.sort_values(["eye_index", "years"], ignore_index=True)
+
+
+def delays(visits: Visits, reason: str | None) -> Floats:
+    """Years to each eye's first visit from its first row that was left out for `reason`, or 0."""
+    rows = visits.rows
+    earliest = (
+        rows["time"].where(rows["reason"] == reason).groupby(rows["eye_key"]).transform("min")
+    )
+    first = visits.table["visit"] == 0
+    return (
+        np.fmax((visits.table["time"] - visits.averaged(earliest.to_numpy()))[first], 0)
+        .to_numpy()
+        .round(10)
+    )

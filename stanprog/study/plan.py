@@ -179,6 +179,8 @@ def _locate(
     """Turn the entry's files into paths that exist."""
     command = COMMANDS[entry["command"]]
     for key in [*command.inputs, *(key for key in entry if key.endswith("_file"))]:
+        if key in command.optional and key not in entry:
+            continue
         value = entry.get(key)
         named = [analysis for analysis in earlier if analysis.name == value]
         if key == "data" and isinstance(value, dict):
@@ -206,7 +208,7 @@ def _jobs(entry: dict[str, Any]) -> list[Job]:
     options = {
         key: value for key, value in entry.items() if key not in ("name", "command", "report")
     }
-    inputs = {key: options.pop(key) for key in COMMANDS[entry["command"]].inputs}
+    inputs = {key: options.pop(key, None) for key in COMMANDS[entry["command"]].inputs}
     column, outcomes = options.pop("subgroups", None), options.get("outcome")
     jobs = [Job(entry["name"], entry["command"], inputs, options)]
     if not isinstance(entry.get("report", True), bool):

@@ -40,6 +40,7 @@ class FittedModel(Protocol):
     from_zero: bool
     converged: bool
     simulated: bool
+    started: str | None  # See `Request.started`.
 
     def usable(self, visits: Visits, outcome: str) -> Visits:
         """Leave out the measurements that the model cannot take."""

@@ -18,6 +18,7 @@ from stanprog.mixed.trial import Trial
 
 class GrowthModel:
     kind, direction, visit_covariates = "growth", -1, ()
+    started = None
     usable = staticmethod(measurable)
 
     def __init__(self, stored: Mapping[str, Any], name: str) -> None:

@@ -19,6 +19,7 @@ from stanprog.mixed.model import RatesModel, case_mix, measured_range
 from stanprog.mixed.prepare import Prepared, prepare
 from stanprog.mixed.request import PATIENT_YEARS
 from stanprog.mixed.simulate import simulate_rnfl
+from stanprog.mixed.trial import true_rates
 from stanprog.visits.covariates import parse_terms, per_eye, per_visit
 from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.files import Source
@@ -42,7 +43,7 @@ def fit_rates(data: Source, **options: Any) -> Result:
         assessed = {family: assess(fit, cohort, judgement) for family, fit in fits.items()}
         comparison = comparison_table(list(fits.values()), list(assessed.values()), cohort)
         family = comparison["family"][0]
-        best, model = fits[family], _model(prepared, fits[family], judgement)
+        best, model = fits[family], _model(prepared, fits[family], assessed[family], judgement)
 
     eyes = eye_table(visits.eyes, best.population, cohort, assessed[family], judgement)
     rates = {"least_squares": (eyes["ols_slope"], eyes["ols_p"] < 1 - chosen.certainty)}
@@ -88,7 +89,9 @@ def _baseline(prepared: Prepared, describe: str | None) -> pd.DataFrame:
     return baseline_table(visits, prepared.options.outcome, more)
 
 
-def _model(prepared: Prepared, best: Estimate, judgement: Judgement) -> RatesModel:
+def _model(
+    prepared: Prepared, best: Estimate, assessed: Bundle, judgement: Judgement
+) -> RatesModel:
     options = prepared.options
     return RatesModel(
         variant=best.variant,
@@ -99,6 +102,7 @@ def _model(prepared: Prepared, best: Estimate, judgement: Judgement) -> RatesMod
         covariates=prepared.eye_terms,
         visit_covariates=prepared.visit_terms,
         case_mix=case_mix(best.population, prepared.cohort.eye_design),
+        true_rates=true_rates(best.population, prepared.cohort, assessed),
         **options.for_new_data(),
         unit=options.unit,
         limits=options.valid_range or measured_range(prepared.cohort.outcome),

@@ -101,7 +101,14 @@ def _request(
     if len(visits.eyes) * len(options.at) > MAX_FORECASTS:
         raise InputError(f"That is over {MAX_FORECASTS:,} forecasts, the limit. Give fewer --at.")
     return Request(
-        visits, name, stored.from_zero, options.at, options.until, options.age, options.valid_range
+        visits,
+        name,
+        stored.from_zero,
+        options.at,
+        options.until,
+        options.age,
+        options.valid_range,
+        started=stored.started,
     ), notes
 
 
