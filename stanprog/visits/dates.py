@@ -10,6 +10,7 @@ from stanprog.core.errors import InputError
 from stanprog.visits.sheet import Sheet
 
 EXCEL_EPOCH = pd.Timestamp("1899-12-30")
+YEARS = (1850, 2200)
 _ZONE = r"(?:Z|[A-Z]{3,4}|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(?i)[T ,:]+\d{{1,2}}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?{_ZONE}?$"
 # Each leaves only what says the day, in the form that `_SPELLINGS` expects.
@@ -48,6 +49,25 @@ def read_days(sheet: Sheet, name: str) -> Floats:
     if len(spellings) > 1:
         _require_one_reading(name, words, dates, whole)
     return np.append(next(iter(whole.values())).to_numpy(float), np.nan)[codes]
+
+
+def typed_days(sheet: Sheet, name: str) -> Floats:
+    """`read_days` for a column that is stored as dates."""
+    dates = (
+        sheet.column(name).dt.tz_localize(None).to_numpy("datetime64[s]").astype("datetime64[D]")
+    )
+    declared = [
+        code for code in sheet.missing_codes(name) if re.fullmatch(r"\d{4}-\d\d-\d\d", code)
+    ]
+    dates[np.isin(dates.astype(str), declared) if declared else []] = np.datetime64("NaT")
+    if (
+        odd := (dates < np.datetime64(str(YEARS[0]))) | (dates >= np.datetime64(str(YEARS[1] + 1)))
+    ).any():
+        raise InputError(
+            f"'{name}' has the date {dates[odd][0]} ({sheet.rows(odd)}). Correct it or, if it "
+            f"stands for none, add --missing {dates[odd][0]}."
+        )
+    return (dates - EXCEL_EPOCH.to_datetime64()) / np.timedelta64(1, "D")
 
 
 def _candidates(words: pd.Series, declared: str | None) -> tuple[pd.Series, list[str]]:
@@ -103,4 +123,4 @@ def _read(dates: pd.Series, spelling: str) -> pd.Series:
         raise InputError(
             f"--date-format '{spelling}' is not valid ({error}). Try %d/%m/%Y."
         ) from None
-    return (parsed.where(parsed.dt.year.between(1850, 2200)) - EXCEL_EPOCH).dt.days.astype(float)
+    return (parsed.where(parsed.dt.year.between(*YEARS)) - EXCEL_EPOCH).dt.days.astype(float)

@@ -1,6 +1,6 @@
 """What every command that reads a file of visits has in common, in a study and in a release."""
 
-from stanprog.core.declaration import Table
+from stanprog.core.declaration import Declaration, Table
 
 # Options that name input columns which are analysed.
 COLUMNS = ("outcome", "quality", "subgroup", "subgroups")
@@ -17,3 +17,5 @@ RULES = {
     "subgroup": "{}",
 }
 BASELINE = Table(size="count", within=("characteristic",), about="characteristic")
+# The first release had no screen, and what it published must reproduce.
+DECLARATION = Declaration(implied={1: {"screen": False}})

@@ -9,45 +9,63 @@ import pandas as pd
 from bs4.dammit import UnicodeDammit
 
 from stanprog.core.errors import InputError, listing
-from stanprog.visits.header import HEADER_SEARCH, MAX_ROWS, below, find_header, names
+from stanprog.visits.header import HEADER_SEARCH, below, find_header, names
+from stanprog.visits.limits import MAX_COLUMNS, check_shape
 
 SEPARATORS = ",;\t|"
 # A quoted name may run over several lines.
 HEADER_LINES = 20
+# Cells are Python objects only this many at a time, and compact strings afterwards.
+BLOCK_CELLS = 5_000_000
+LONGEST_LINE = 200 * MAX_COLUMNS
 
 
 def read_delimited(path: Path, key: str, encoding: str | None) -> pd.DataFrame:
-    # Latin-1 gives every byte a letter, so two names never merge as unreadable.
-    usual = ["utf-8", "windows-1252", "latin-1"]
-    decoded = UnicodeDammit(path.read_bytes(), [encoding] if encoding else [], user_encodings=usual)
-    text = io.StringIO(decoded.unicode_markup, newline=None)
-    lines = [text.readline()[:100_000] for _ in range(HEADER_SEARCH)]
+    data = _utf8(path, encoding)
+    text = io.TextIOWrapper(io.BytesIO(data), "utf-8")
+    lines = [text.readline(LONGEST_LINE) for _ in range(HEADER_SEARCH)]
+    check_shape(0, max(line.count(mark) for line in lines for mark in SEPARATORS))
     number, separator = _find_header(path, lines, key)
     width = len(_cells(lines[number:], separator))
     # Spare columns take trailing separators, and show up a row with too many cells.
     widest = max(width, *(len(_cells([line], separator)) for line in lines[number:]))
+    count = max(data.count(b"\n"), data.count(b"\r"))
+    check_shape(count - number - 1, widest)
     text.seek(0)
     for _ in range(number):
         text.readline()
-    body = "\n" * number + text.read()
-    cells = pd.read_csv(
-        io.StringIO(body),
+    blocks = pd.read_csv(
+        text,
         sep=separator,
         names=range(widest + 1),
-        dtype=object,
+        dtype=str if count * widest > BLOCK_CELLS else object,
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,
-        nrows=MAX_ROWS + HEADER_SEARCH + 2,
+        chunksize=BLOCK_CELLS // (widest + 1),
     )
-    if body.count("\n") > len(cells):
+    cells = pd.concat(blocks)
+    cells.index += number + 1
+    if count - number > len(cells):
         _require_closed_quotes(path, cells, separator, width)
-    return below(_within_header(path, cells, number, width, separator), number)
+    above = _cells(lines[number - 1 : number], separator) if number else []
+    return below(_within_header(path, cells, width, separator), key, above)
+
+
+def _utf8(path: Path, encoding: str | None) -> bytes:
+    # Latin-1 gives every byte a letter, so two names never merge as unreadable.
+    usual = ["utf-8", "windows-1252", "latin-1"]
+    decoded = UnicodeDammit(path.read_bytes(), [encoding] if encoding else [], user_encodings=usual)
+    return (decoded.unicode_markup or "").encode()
 
 
 def _cells(lines: list[str], separator: str) -> list[str]:
     """Of the row that starts on the first line."""
-    return next(csv.reader(lines[:HEADER_LINES], delimiter=separator, skipinitialspace=True), [])
+    rows = csv.reader(lines[:HEADER_LINES], delimiter=separator, skipinitialspace=True)
+    try:
+        return next(rows, [])
+    except csv.Error:  # Under the wrong separator, a long line is one overlong cell.
+        return []
 
 
 def _find_header(path: Path, lines: list[str], key: str) -> tuple[int, str]:
@@ -64,17 +82,15 @@ def _find_header(path: Path, lines: list[str], key: str) -> tuple[int, str]:
     return places[find_header([_cells(lines[number:], mark) for number, mark in places], key)]
 
 
-def _within_header(
-    path: Path, cells: pd.DataFrame, header: int, width: int, separator: str
-) -> pd.DataFrame:
+def _within_header(path: Path, cells: pd.DataFrame, width: int, separator: str) -> pd.DataFrame:
     spare = [cells[column].astype(str).str.strip() != "" for column in cells.columns[width:]]
-    long = np.flatnonzero(np.any(spare, axis=0))
-    if len(long) and not np.any(spare[1:]) and _has_row_names(cells[header + 1 :], len(long)):
-        cells.iloc[header] = cells.iloc[header].shift(1, fill_value="")
+    long = cells.index[np.any(spare, axis=0)]
+    if len(long) and not np.any(spare[1:]) and _has_row_names(cells.iloc[1:], len(long)):
+        cells.iloc[0] = cells.iloc[0].shift(1, fill_value="")
         return cells.iloc[:, 1 : width + 1]
     if len(long):
         raise InputError(
-            f"Row {listing(long + 1)} of '{path}' has more cells than the header. Put quotes "
+            f"Row {listing(long)} of '{path}' has more cells than the header. Put quotes "
             f"around values that contain {separator!r}."
         )
     return cells.iloc[:, :width]
@@ -89,8 +105,8 @@ def _require_closed_quotes(path: Path, cells: pd.DataFrame, separator: str, widt
     """A stray quote makes one cell of all the rows up to the next quote."""
     whole_row = rf"\n(?:[^\n{separator}]*[{separator}]){{{max(width - 1, 1)}}}"
     for _, column in cells.items():
-        if len(rows := np.flatnonzero(column.astype(str).str.contains(whole_row))):
+        if len(rows := cells.index[column.astype(str).str.contains(whole_row)]):
             raise InputError(
-                f"Row {rows[0] + 1} of '{path}' opens a quote that takes in the rows below it. "
+                f"Row {rows[0]} of '{path}' opens a quote that takes in the rows below it. "
                 "Close or remove that quote."
             )

@@ -16,8 +16,8 @@ from stanprog.visits.options import FileOptions
 from stanprog.visits.sheet import Sheet
 from stanprog.visits.wide import lengthened, paired_columns
 
-# What a spreadsheet makes of a long number, such as 1.23457E+11.
-_ROUNDED = r"\d[.,]\d{1,5}E\+\d\d"
+# What a spreadsheet or a float makes of a long number, such as 1.23457E+11.
+_ROUNDED = r"\d[.,]\d+[Ee]\+\d\d"
 
 
 def open_sheet(source: Source, options: FileOptions, measures: list[str]) -> Sheet:
@@ -69,13 +69,16 @@ def _without_filler(sheet: Sheet) -> Sheet:
     """Drop empty rows, rules of dashes, and the header where it comes again."""
     name = sheet.options.patient
     codes, words = sheet.words(name, [""])
-    if len(rounded := np.flatnonzero(words.str.fullmatch(_ROUNDED))):
+    rounded = np.append(words.str.fullmatch(_ROUNDED).to_numpy(bool), False)[codes]
+    if (column := sheet.column(name)).dtype in (np.float32, np.float64):
+        rounded |= np.spacing(column.abs().to_numpy()) > 1
+    if rounded.any():
         raise InputError(
-            f"'{name}' has {words[rounded[0]]} ({sheet.rows(np.isin(codes, rounded))}): a "
-            "spreadsheet rounded the identifiers, which merges patients. Export them as text."
+            f"'{name}' has {words[codes[rounded][0]]} ({sheet.rows(rounded)}): storing them as "
+            "numbers rounded the identifiers, which merges patients. Export them as text."
         )
-    header = [normal(column) for column in sheet.grid.columns]
-    odd = words.str.fullmatch("-+") | (words == cells.as_text(sheet.column(name).name))
+    header = [normal(title) for title in sheet.grid.columns]
+    odd = words.str.fullmatch("-+") | (words == cells.as_text(column.name))
     filler = np.append(odd.to_numpy(bool), True)[codes]
     filler[filler] = [
         all(pd.isna(cell) or not str(cell).strip(cells.PADDING + "-") for cell in row)

@@ -10,7 +10,8 @@ from stanprog.core.options import REQUIRED, Options, option
 
 PER_YEAR = {"years": 1.0, "months": 12.0, "weeks": 365.25 / 7, "days": 365.25}
 # What a user declares of one export holds for the next, so a model keeps it.
-_DECLARED = "date_format decimal eye_codes missing encoding field_summary orientation normals_file"
+_DECLARED = ["date_format", "decimal", "eye_codes", "missing", "encoding", "screen"]
+_DECLARED += ["field_summary", "orientation", "normals_file"]
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
@@ -31,10 +32,15 @@ class FileOptions(Options):
     missing: tuple[str, ...] = option(
         (), "A code for a missing value: 999 in any column, or age=99 in one. Repeatable."
     )
+    screen: bool = option(
+        True, "Look for implausible values, times and merged eyes, and leave out or refuse them."
+    )
     encoding: str | None = option(
         None, "Encoding of a text file that is not Unicode or Western, such as cp1251."
     )
-    sheet: str | None = option(None, "Excel sheet (default: the one that has the columns).")
+    sheet: str | None = option(
+        None, "Excel sheet or R data frame (default: the one that has the columns)."
+    )
     subgroup: str | None = option(
         None, "Keep only the eyes with this baseline value, such as 'diagnosis=POAG'."
     )
@@ -99,7 +105,7 @@ class CohortOptions(FileOptions):
         """What a model.json keeps, so that `predict` reads new data as the fit did."""
         settings, usual = self.settings(), FileOptions().settings()
         columns = ["outcome", "patient", "eye", "time", "time_unit", "field_points"]
-        columns += [name for name in _DECLARED.split() if settings[name] != usual[name]]
+        columns += [name for name in _DECLARED if settings[name] != usual[name]]
         parts = {"columns": columns, "rules": ["valid_range", "quality", "stop_after"]}
         return {part: {name: settings[name] for name in names} for part, names in parts.items()}
 

@@ -1,7 +1,10 @@
 """The cohort rules: which tests and eyes count."""
 
+from __future__ import annotations
+
 import operator
 import re
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
@@ -9,9 +12,13 @@ import pandas as pd
 from stanprog.core.errors import InputError
 from stanprog.visits import cells
 from stanprog.visits.options import CohortOptions
-from stanprog.visits.table import Visits
 from stanprog.visits.times import read_times
 
+if TYPE_CHECKING:
+    from stanprog.visits.table import Visits
+
+# Years since the end of 1899. Databases fill an empty date with 1900 or 1904.
+EARLIEST_EVENT = 5
 _RULE = re.compile(r"\s*(.+?)\s*(>=|<=|>|<)\s*(.+?)\s*")
 _TESTS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
@@ -26,6 +33,14 @@ def apply_rules(visits: Visits, options: CohortOptions) -> Visits:
 
 
 def apply_test_rules(visits: Visits, options: CohortOptions) -> Visits:
+    visits = apply_limits(visits, options)
+    for name in options.stop_after:
+        visits = _stop_after(visits, name)
+    return visits
+
+
+def apply_limits(visits: Visits, options: CohortOptions) -> Visits:
+    """The rules that say a test is not to be trusted."""
     for rule in options.quality or ():
         visits = apply_quality(visits, rule)
     if options.valid_range:
@@ -34,8 +49,6 @@ def apply_test_rules(visits: Visits, options: CohortOptions) -> Visits:
         visits = visits.without_rows(
             (outcome < low) | (outcome > high), f"'{options.outcome}' outside {low:g} to {high:g}"
         )
-    for name in options.stop_after:
-        visits = _stop_after(visits, name)
     return visits
 
 
@@ -55,22 +68,30 @@ def apply_eye_rules(visits: Visits, options: CohortOptions) -> Visits:
 def apply_quality(visits: Visits, rule: str, *, baseline: bool = False) -> Visits:
     """Leave out tests that fail a rule such as 'signal>=7', or have no value to judge by.
 
-    `baseline` says that the column may describe the patient, as an age does.
+    A reliability index that was not measured fails no rule. `baseline` says that the column may
+    describe the patient, as an age does.
     """
-    found = _RULE.fullmatch(rule)
-    limit = cells.parse_numbers(pd.Series([found[3] if found else ""], dtype=str), ".")[0][0]
+    found, sheet = _RULE.fullmatch(rule), visits.sheet
+    limit = cells.parse_numbers(
+        pd.Series([found[3] if found else ""], dtype=str), ".", cells.share
+    )[0][0]
     if not found or np.isnan(limit):
         raise InputError(f"--quality must look like 'signal>=7' or 'fp<=15%', not '{rule}'.")
     name, test, written = found.groups()
-    values = visits.sheet.numbers(name)
+    words = sheet.words(name)[1]
+    in_shares = words.str.contains(r"%|\d ?/").any()
+    perimeter = in_shares or "%" in written or words.str.contains("(?i)^off$|xx$").any()
+    reliability = sheet.is_reliability(name) or ("<" in test and perimeter)
+    values = sheet.numbers(name, shares=reliability)
     values = visits.for_both_eyes(pd.Series(values)).to_numpy() if baseline else values
-    in_shares = visits.sheet.words(name)[1].str.contains("[%/]").any()
     if in_shares and limit > 1 and "%" not in written:
         raise InputError(f"'{name}' holds shares, so write the limit of '{rule}' as one, like 15%.")
     if "%" in written and not in_shares and (values > 1).any():
         raise InputError(f"'{name}' holds plain numbers above 1, so write '{rule}' without the %.")
-    visits = visits.without_rows(np.isnan(values), f"no '{name}' value")
-    return visits.without_rows(~_TESTS[test](values, limit), f"fails {name} {test} {written}")
+    if baseline or not reliability:
+        visits = visits.without_rows(np.isnan(values), f"no '{name}' value")
+    fails = ~_TESTS[test](values, limit) & ~np.isnan(values)
+    return visits.without_rows(fails, f"fails {name} {test} {written}")
 
 
 def _stop_after(visits: Visits, name: str) -> Visits:
@@ -80,6 +101,11 @@ def _stop_after(visits: Visits, name: str) -> Visits:
         raise InputError(
             f"'{name}' and '{visits.sheet.options.time}' must both be dates, or both be numbers "
             "on one scale. Convert one of them."
+        )
+    if dated and (placeholder := event < EARLIEST_EVENT).any():
+        raise InputError(
+            f"'{name}' has a date before 1905 ({visits.sheet.rows(placeholder)}), which would "
+            "leave out every visit of that eye. If it stands for no event, empty the cell."
         )
     first = pd.Series(event).groupby(visits.rows["eye_key"]).transform("min")
     return visits.without_rows((visits.rows["time"] > first).to_numpy(), f"after '{name}'")

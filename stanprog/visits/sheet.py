@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 import functools
+import re
 from collections.abc import Iterable
+from decimal import Decimal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +16,10 @@ from stanprog.core.errors import InputError, listing
 from stanprog.visits import cells
 from stanprog.visits.header import no_such_column, normal
 from stanprog.visits.options import FileOptions
+
+_RELIABILITY = re.compile(
+    r"(?<![a-z])(fl|fp|fn|fpr|fnr|flr|fix(ation)?[_.]?(loss|err).*|false[_.-]?(pos|neg).*)(?![a-z])"
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -63,27 +69,38 @@ class Sheet:
     def missing_codes(self, name: str) -> list[str]:
         """Those declared for every column (999), and for this one alone (age=99)."""
         parts = [code.rpartition("=") for code in self.options.missing]
-        return [code.strip() for column, _, code in parts if normal(column) in ("", normal(name))]
+        return [cells.tidy(code) for named, _, code in parts if normal(named) in ("", normal(name))]
 
     def text(self, name: str, blanks: Iterable[str] | None = None) -> np.ndarray:
         """An empty cell is ''."""
         codes, words = self.words(name, blanks)
         return np.append(words.to_numpy(object), "")[codes]
 
-    def numbers(self, name: str) -> Floats:
-        """An empty cell is NaN, and text is an error."""
-        numbers, bad = self.try_numbers(name)
+    def is_reliability(self, name: str) -> bool:
+        """Whether a column holds a perimeter's reliability index, by its name or by an option."""
+        options = ("fixation_losses", "false_negatives", "false_positives")
+        declared = [normal(getattr(self.options, option, None) or "") for option in options]
+        return normal(name) in declared or bool(_RELIABILITY.search(normal(name)))
+
+    def may_be_point(self, name: str) -> bool:
+        """Whether a column may hold one point of a visual field, where '<0' means not seen."""
+        return bool(self.options.field_points) or normal(name)[-1:].isdigit()
+
+    def numbers(self, name: str, *, shares: bool = False) -> Floats:
+        """An empty cell is NaN, and text is an error. `shares` reads it as a reliability index."""
+        numbers, bad = self.try_numbers(name, shares=shares)
         if bad.any():
-            found = listing((f"'{word[:30]}'" for word in pd.unique(self.text(name)[bad])), 3)
+            words = pd.unique(self.text(name)[bad])
+            found = listing((f"'{word[:30]}'" for word in words), 3)
             raise InputError(
-                f"'{name}' must hold numbers, but has {found} ({self.rows(bad)}). Correct it, or "
-                "declare a code for missing values with --missing."
+                f"'{name}' must hold numbers, but has {found} ({self.rows(bad)}). "
+                + _remedy(words[0])
             )
         return numbers
 
-    def try_numbers(self, name: str) -> tuple[Floats, Flags]:
+    def try_numbers(self, name: str, *, shares: bool = False) -> tuple[Floats, Flags]:
         """The numbers, and which cells hold something else."""
-        column = self.column(name)
+        column, shares = self.column(name), shares or self.is_reliability(name)
         if pd.api.types.is_numeric_dtype(column):
             numbers = column.to_numpy(float, na_value=np.nan)
             if column.dtype == np.float32:  # Back to the decimals that were typed.
@@ -91,12 +108,35 @@ class Sheet:
                 numbers = np.append(distinct.astype(str).astype(float), np.nan)[codes]
             bad = np.isinf(numbers)
         else:
-            codes, words = self.words(name)
-            words = cells.without_unit(words)
-            parsed, refused = cells.parse_numbers(words, self._decimal_mark(name, words))
-            numbers, bad = np.append(parsed, np.nan)[codes], np.append(refused, False)[codes]
+            numbers, bad = self._parsed(name, shares)
+        if shares:  # Perimeters export -100 or -1 for an index that they did not measure.
+            numbers = np.where(numbers < 0, np.nan, numbers)
         declared, _ = cells.parse_numbers(pd.Series(self.missing_codes(name), dtype=str), ".")
         return np.where(bad | np.isin(numbers, declared), np.nan, numbers), bad
+
+    def _parsed(self, name: str, shares: bool) -> tuple[Floats, Flags]:
+        column, (codes, words) = self.column(name), self.words(name)
+        typed = np.zeros(len(codes), bool)
+        if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
+            # A workbook's true numbers are what they are, whatever marks its text uses.
+            typed = np.array([isinstance(cell, float | Decimal) for cell in column], bool)
+        written = np.unique(codes[~typed & (codes >= 0)])
+        words = cells.without_unit(words[written].reset_index(drop=True))
+        spellings = cells.field_point if self.may_be_point(name) else None
+        spellings = cells.share if shares else spellings
+        parsed, refused = cells.parse_numbers(words, self._decimal_mark(name, words), spellings)
+        numbers, bad = np.full(len(codes), np.nan), np.zeros(len(codes), bool)
+        text = ~typed & (codes >= 0)
+        place = np.searchsorted(written, codes[text])
+        numbers[text], bad[text] = parsed[place], refused[place]
+        numbers[typed] = column[typed].to_numpy(float)
+        bad |= np.isinf(numbers)
+        if (percent := words.str.contains("%", regex=False).to_numpy(bool)).any():
+            # Beside 98%, a bare 97 would be a hundred times too large.
+            bare = numbers > 1
+            bare[text] &= ~percent[place]
+            bad |= bare
+        return numbers, bad
 
     def values(self, name: str, *, categorical: bool = False) -> pd.Series:
         """Numbers where the column is numeric, and otherwise categories. Empty cells are NaN.
@@ -106,7 +146,8 @@ class Sheet:
         """
         if not categorical and not isinstance(self.column(name).dtype, pd.CategoricalDtype):
             numbers, bad = self.try_numbers(name)
-            if bad.sum() <= np.isfinite(numbers).sum() and not self._is_boolean(name):
+            numeric = bad.sum() <= np.isfinite(numbers).sum() or self._holds_fractions(name)
+            if numeric and not self._is_boolean(name):
                 return pd.Series(self.numbers(name))
         codes, words = self.words(name)
         # Spellings that differ only in case are one category, under the commonest.
@@ -130,6 +171,10 @@ class Sheet:
             )
         return np.array([*sides, ""], object)[codes]
 
+    def _holds_fractions(self, name: str) -> bool:
+        """Pressures such as 120/80 are no more categories than they are numbers."""
+        return bool(self.words(name)[1].str.fullmatch(cells.FRACTION).mean() > 0.5)
+
     def _is_boolean(self, name: str) -> bool:
         return pd.api.types.is_bool_dtype(self.column(name))
 
@@ -138,7 +183,7 @@ class Sheet:
             return "," if self.options.decimal == "comma" else "."
         if mark := cells.decimal_mark(words, self._uses_decimal_comma):
             return mark
-        example = words[words.str.contains("[.,]")].iloc[0]
+        example = words[words.str.contains(r"[.,]\d{3}$")].iloc[0]
         raise InputError(
             f"In '{name}', {example} could have a decimal mark or a thousands separator. Say "
             "which mark is the decimal one with --decimal point or --decimal comma."
@@ -151,3 +196,14 @@ class Sheet:
             [cell for cell in top if isinstance(cell, str) and "," in cell], dtype=str
         )
         return bool(words.str.strip().str.fullmatch(cells.DECIMAL_COMMA).any())
+
+
+def _remedy(word: str) -> str:
+    if re.fullmatch(cells.FRACTION, word):
+        return (
+            "Only a reliability index may be a fraction. Split a blood pressure into two columns, "
+            "and convert an acuity to logMAR or letters."
+        )
+    if re.fullmatch(r"[-+−]?[\d.,]*\d", word):
+        return "Write the whole column alike: with one decimal mark, and with % always or never."
+    return "Correct it, or declare a code for missing values with --missing."

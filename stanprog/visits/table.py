@@ -11,9 +11,12 @@ import pandas as pd
 
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError, counted, listing
+from stanprog.visits.cells import tidy
 from stanprog.visits.files import Source
 from stanprog.visits.layout import eye_column, open_sheet
+from stanprog.visits.notes import IMPLAUSIBLE, cohort_notes
 from stanprog.visits.options import FileOptions
+from stanprog.visits.screen import check_covariate, screened
 from stanprog.visits.sheet import Sheet
 from stanprog.visits.times import read_times
 
@@ -32,12 +35,16 @@ class Visits:
     by patient, eye and time, whatever the order of the file.
 
     `rows` has a line per sheet row: `patient`, `eye`, `time` (years on the file's own
-    axis), the sort keys `patient_key` and `eye_key`, and `reason` ('' when kept).
+    axis), the sort keys `patient_key` and `eye_key`, `reason` ('' when kept), and the
+    `step` at which it was left out. `measures` are the columns that were screened as series, and
+    `unconfirmed` the positions of the rows that the screen doubted but kept.
     """
 
     sheet: Sheet
     rows: pd.DataFrame
     dated: bool
+    measures: tuple[str, ...] = ()
+    unconfirmed: tuple[int, ...] = ()
 
     @functools.cached_property
     def kept(self) -> Ints:
@@ -97,8 +104,12 @@ class Visits:
         return self.sheet.has("simulated")
 
     def notes(self) -> list[str]:
-        """What every result on these visits must say."""
-        return ["These data are simulated."] if self.simulated else []
+        """What every result on these visits must say. Ask for it after the last rule."""
+        return ["These data are simulated."] * self.simulated + self.cohort_notes()
+
+    def cohort_notes(self, ignore: Sequence[str] = ()) -> list[str]:
+        """What was left out, averaged or doubted. The reasons in `ignore` go unsaid."""
+        return cohort_notes(self, ignore)
 
     def counts(self) -> dict[str, int]:
         """For summary.json. Rows read = visits + rows averaged into them + rows left out."""
@@ -119,10 +130,21 @@ class Visits:
         return pd.Series(values[order]).groupby(visit).mean().to_numpy()
 
     def numbers(self, name: str, *, baseline: bool = False) -> Floats:
-        numbers = self.sheet.numbers(name)
+        numbers = self._plausible(name, self.sheet.numbers(name))
         return self.averaged(
             self.for_both_eyes(pd.Series(numbers)).to_numpy() if baseline else numbers
         )
+
+    def _plausible(self, name: str, numbers: Floats) -> Floats:
+        """A column that is not one of the `measures` is screened when it is first used."""
+        if self.sheet.options.screen and name not in self.measures and name not in self._checked:
+            check_covariate(self, name, numbers)
+            self._checked.add(name)
+        return numbers
+
+    @functools.cached_property
+    def _checked(self) -> set[str]:
+        return set()
 
     def for_both_eyes(self, per_row: pd.Series) -> pd.Series:
         """A column that is filled only on each patient's first row serves for all their rows."""
@@ -139,6 +161,8 @@ class Visits:
         `baseline` says that the column may describe the patient (see `for_both_eyes`).
         """
         values = self.sheet.values(name, categorical=categorical)
+        if values.dtype != object:
+            self._plausible(name, values.to_numpy())
         values = self.for_both_eyes(values) if baseline else values
         if values.dtype != object:
             return pd.Series(self.averaged(values.to_numpy()))
@@ -162,11 +186,17 @@ class Visits:
         return own.sort_index().fillna("").astype(str)
 
     def without_rows(self, which: Flags, reason: str) -> Visits:
-        """Leave out the flagged sheet rows. A row keeps the first reason it is given."""
-        fresh = which & (self.rows["reason"] == "").to_numpy()
+        """Leave out the flagged sheet rows. A row keeps the first reason it is given.
+
+        Only the screen's reasons give way, since a row that a rule leaves out needs no correcting.
+        """
+        fresh = np.asarray(which) & (self.rows["reason"] == "").to_numpy()
+        if not reason.startswith(IMPLAUSIBLE) and np.any(which):
+            fresh |= which & self.rows["reason"].str.startswith(IMPLAUSIBLE).to_numpy(bool)
         if not fresh.any():
             return self
-        rows = self.rows.assign(reason=self.rows["reason"].mask(fresh, reason))
+        step = self.rows["step"].mask(fresh, self.rows["step"].max() + 1)
+        rows = self.rows.assign(reason=self.rows["reason"].mask(fresh, reason), step=step)
         return dataclasses.replace(self, rows=rows)
 
     def without_visits(self, which: Flags, reason: str) -> Visits:
@@ -211,9 +241,11 @@ def visits_in(sheet: Sheet, measures: Sequence[str] = (), *, keep_empty: bool = 
     time, dated = read_times(sheet, options.time)
     patient_key, _ = pd.factorize(patient, sort=True)
     eye_key = 3 * patient_key + (eye == "OD") + 2 * (eye == "OS")
-    columns = {"patient": patient, "eye": eye, "time": time, "reason": ""}
+    columns = {"patient": patient, "eye": eye, "time": time, "reason": "", "step": 0}
     rows = pd.DataFrame(columns | {"patient_key": patient_key, "eye_key": eye_key})
-    visits = Visits(sheet, rows, dated)
+    # A risk tree keeps the rows that lack its outcome, so it does not list it.
+    series = tuple(measures) or ((outcome,) if outcome and sheet.has(outcome) else ())
+    visits = Visits(sheet, rows, dated, series)
     for name, flags in ({} if keep_empty else empty).items():
         visits = visits.without_rows(flags, f"no '{name}' value")
     if eye_name:
@@ -222,11 +254,11 @@ def visits_in(sheet: Sheet, measures: Sequence[str] = (), *, keep_empty: bool = 
         name, equals, level = map(str.strip, options.subgroup.partition("="))
         if not (equals and level):
             raise InputError(f"--subgroup must look like 'diagnosis=POAG', not '{name}'.")
-        others = visits.groups(name).str.lower() != level.lower()
+        others = visits.groups(name).str.lower() != tidy(level).lower()
         visits = visits.without_rows(others.to_numpy(), f"'{name}' is not {level}")
     _require_values(visits, {options.patient: patient == "", options.time: np.isnan(time)})
     _require_years(visits)
-    return visits
+    return screened(visits) if options.screen else visits
 
 
 def _require_values(visits: Visits, gaps: dict[str, Flags]) -> None:

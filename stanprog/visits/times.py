@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.core.errors import InputError
-from stanprog.visits.dates import read_days
+from stanprog.core.errors import InputError, listing
+from stanprog.visits.dates import read_days, typed_days
 from stanprog.visits.options import PER_YEAR
 from stanprog.visits.sheet import Sheet
 
@@ -20,11 +20,13 @@ def read_times(sheet: Sheet, name: str) -> tuple[Floats, bool]:
     column, unit = sheet.column(name), sheet.options.time_unit
     if pd.api.types.is_timedelta64_dtype(column):
         return (column / pd.Timedelta(days=1)).to_numpy(float) / PER_YEAR["days"], False
+    if pd.api.types.is_datetime64_any_dtype(column):
+        return typed_days(sheet, name) / PER_YEAR["days"], True
     numbers, not_numbers = sheet.try_numbers(name)
     known = numbers[np.isfinite(numbers)]
     if not_numbers.any() and not_numbers.sum() <= len(known):
         sheet.numbers(name)
-    if not_numbers.any() or (len(known) and _numbers_are_dates(sheet, name, known)):
+    if not_numbers.any() or (len(known) and _numbers_are_dates(sheet, known)):
         return read_days(sheet, name) / PER_YEAR["days"], True
     if unit is None and len(known) and EXCEL_DAYS[0] < known.min() <= known.max() < EXCEL_DAYS[1]:
         return np.floor(numbers) / PER_YEAR["days"], True
@@ -35,18 +37,30 @@ def read_times(sheet: Sheet, name: str) -> tuple[Floats, bool]:
             f"'{name}' sounds like {hinted[1]}s, but numeric times are read as years. Add "
             f"--time-unit {hinted[1]}s, or --time-unit years if they are years."
         )
+    if unit is None and name == sheet.options.time and _unit_is_unclear(spaced, known):
+        found = listing((f"{number:g}" for number in np.unique(known)), 4)
+        raise InputError(
+            f"'{name}' holds only whole numbers ({found}), which may be months or visit numbers. "
+            "Say what they are with --time-unit, or name a column of dates with --time."
+        )
     return numbers / PER_YEAR[unit or "years"], False
 
 
-def _numbers_are_dates(sheet: Sheet, name: str, known: Floats) -> bool:
-    """YYYYMMDD, with or without HHMMSS, reads as a number, and 03/2013 as a fraction."""
+def _unit_is_unclear(name: str, known: Floats) -> bool:
+    """Whole numbers pass for years only by their column's name, or as calendar years."""
+    if (
+        not known.any()
+        or (known % 1).any()
+        or re.search(r"year|(?<![a-z])(yrs?|age)(?![a-z])", name)
+    ):
+        return False
+    return not 1900 <= known.min() <= known.max() <= 2200
+
+
+def _numbers_are_dates(sheet: Sheet, known: Floats) -> bool:
+    """YYYYMMDD, with or without HHMMSS, reads as a number."""
     for day in (known, known // 1_000_000):
         if ((day >= 19000101) & (day <= 21991231) & (day % 1 == 0)).all():
             return True
     # 010313 may be a date. A fraction or a 0 is not, though a model may bring a format with it.
-    if sheet.options.date_format and not sheet.options.time_unit and known.min() >= 100:
-        return True
-    column = sheet.column(name)
-    return not pd.api.types.is_numeric_dtype(column) and any(
-        "/" in str(cell) and str(cell).strip()[0].isdigit() for cell in column[:1000]
-    )
+    return bool(sheet.options.date_format and not sheet.options.time_unit and known.min() >= 100)

@@ -1,13 +1,22 @@
 """A sheet of an Excel or OpenDocument workbook to a grid of cells."""
 
 import itertools
+import re
+import zipfile
 from pathlib import Path
+from typing import IO
+from xml.etree import ElementTree
 
 import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from stanprog.core.errors import InputError, listing
-from stanprog.visits.header import HEADER_SEARCH, below, find_header, names, normal
+from stanprog.core.errors import InputError
+from stanprog.visits.header import HEADER_SEARCH, below, choose_table, find_header, normal
+from stanprog.visits.limits import MAX_OBJECT_CELLS
+
+_DIMENSION = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
+# A cell that is only formatted closes its own tag.
+_FILLED_CELL = re.compile(rb' r="([A-Z]+)(\d+)"[^>/]*>(?!</)')
 
 
 def read_workbook(
@@ -16,35 +25,71 @@ def read_workbook(
     """A cell that is merged down over several rows serves for each of them."""
     merges = path.suffix.lower() != ".ods"
     with CalamineWorkbook.from_path(path) as book:
+
+        def load(title: str) -> CalamineSheet:
+            if path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(path):
+                _check_unloaded(path, title)
+            loaded = book.get_sheet_by_name(title, load_merged_cells=merges)
+            _check_extent(title, *(last + 1 for last in loaded.end or (0, 0)))
+            return loaded
+
         titles = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
-        sheets = {
-            title: book.get_sheet_by_name(title, load_merged_cells=merges)
-            for title in titles
-            if sheet is None or normal(title) == normal(sheet)
-        }
-    fitting = _fitting(sheets, key, time, baseline)
-    if len(fitting) != 1:
-        remedy = f"Choose a sheet of '{path}' with --sheet"
-        if baseline:
-            remedy = f"Save one sheet of '{path}' as a file of its own for --baseline-file"
-        raise InputError(f"{remedy}: {listing(fitting or titles, 20)}.")
-    chosen = sheets[fitting[0]]
+        sheets = {t: load(t) for t in titles if sheet is None or normal(t) == normal(sheet)}
+    tops = {title: _top(sheets[title]) if title in sheets else [] for title in titles}
+    chosen = sheets[choose_table(path, tops, key, sheet, time, baseline)]
     rows = chosen.to_python(skip_empty_area=False)
     header = find_header(rows[:HEADER_SEARCH], key)
     for (top, left), (bottom, _) in chosen.merged_cell_ranges if merges else ():
         if top > header and left < len(rows[header]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
-    rows[header] = [str(cell).removesuffix(".0") for cell in rows[header]]
-    return below(pd.DataFrame(rows, dtype=object), header)
+    cells = pd.DataFrame(rows[header:], range(header + 1, len(rows) + 1), dtype=object)
+    return below(cells, key, rows[header - 1] if header else ())
 
 
-def _fitting(sheets: dict[str, CalamineSheet], key: str, time: str, baseline: bool) -> list[str]:
-    """The sheets that name `key`. Visits have a time as well, and a baseline sheet seldom does."""
-    tops = {
-        title: list(itertools.chain(*sheet.to_python(nrows=HEADER_SEARCH)))
-        for title, sheet in sheets.items()
-    }
-    keyed = [title for title, top in tops.items() if names(top, key)]
-    likely = [title for title in keyed if time and names(tops[title], time) != baseline]
-    return likely or keyed or sorted(tops, key=lambda title: not tops[title])[:1]
+def _top(sheet: CalamineSheet) -> list[object]:
+    return list(itertools.chain(*sheet.to_python(nrows=HEADER_SEARCH)))
+
+
+def _check_extent(title: str, rows: int, columns: int) -> None:
+    if rows * columns > MAX_OBJECT_CELLS:
+        raise InputError(
+            f"The sheet '{title}' reaches to row {rows:,} and column {columns:,}, which makes over "
+            f"{MAX_OBJECT_CELLS:,} cells, the limit. Delete any stray cell far from the table "
+            "(Ctrl+End finds it), or save the table as CSV."
+        )
+
+
+def _check_unloaded(path: Path, title: str) -> None:
+    """The library allots memory for the whole rectangle out to the farthest cell."""
+    with zipfile.ZipFile(path) as archive, archive.open(_part(archive, title)) as xml:
+        stated = _DIMENSION.search(xml.read(4096))
+        if not stated or _column_number(stated[1]) * int(stated[2]) > MAX_OBJECT_CELLS:
+            xml.seek(0)
+            _check_cells(title, xml)
+
+
+def _check_cells(title: str, xml: IO[bytes]) -> None:
+    rows, columns, rest = 0, 0, b""
+    while block := xml.read(2**22):
+        if found := _FILLED_CELL.findall(rest + block):
+            rows = max(rows, int(found[-1][1]))
+            columns = max(columns, *map(_column_number, {letters for letters, _ in found}))
+            _check_extent(title, rows, columns)
+        rest = block[-200:]
+
+
+def _part(archive: zipfile.ZipFile, title: str) -> str:
+    """Where the archive keeps a sheet."""
+    book, links = (
+        ElementTree.fromstring(archive.read(f"xl/{name}"))
+        for name in ("workbook.xml", "_rels/workbook.xml.rels")
+    )
+    entry = next(sheet for sheet in book.iterfind(".//{*}sheet") if sheet.get("name") == title)
+    link = next(value for name, value in entry.items() if name.endswith("}id"))
+    target = next(part.attrib["Target"] for part in links if part.get("Id") == link)
+    return target[1:] if target.startswith("/") else f"xl/{target}"
+
+
+def _column_number(letters: bytes) -> int:
+    return sum((letter - 64) * 26**place for place, letter in enumerate(reversed(letters)))

@@ -1,13 +1,19 @@
 """A file as people save it gives the clean file's visits, or a message that names the cause."""
 
+import functools
+import unicodedata
+
 import numpy as np
 import openpyxl
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pyreadstat
 import pytest
 
 from stanprog.core.errors import InputError
 from stanprog.visits.options import FileOptions
+from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import read_visits
 
 DAYS = np.array([0, 400, 800, 13, 500, 0, 731])
@@ -23,7 +29,8 @@ CLEAN = pd.DataFrame(
 
 
 def read(source, **options):
-    return read_visits(source, FileOptions.given(options), ["md"])
+    """Unscreened, since -1200.5 is there for its thousands separator."""
+    return read_visits(source, FileOptions.given(options | {"screen": False}), ["md"])
 
 
 def assert_clean(source, **options):
@@ -211,9 +218,50 @@ def test_declared_codes_for_eyes_and_missing_values():
     assert read(coded, eye_codes="2=R;1=L", missing="999").excluded["row"].tolist() == [9, 10]
 
 
-def test_shares_and_unseen_points_are_numbers():
-    visits = read(CLEAN.assign(md=["5%", "3/12", "<0", "1e2", "+.5", "0/0", " 7 "]))
-    assert visits.numbers("md").tolist() == [0.05, 0.25, -1, 100, 0.5, 7]
+def sheet_of(**columns):
+    return Sheet(pd.DataFrame(columns), FileOptions())
+
+
+def test_special_spellings_are_numbers_only_in_their_own_columns():
+    sheet = sheet_of(
+        fl=["5%", "3/12 xx", "0.5"], L7=["<0", "1e2", " +.5 "], vfi=["5%", "0", "100%"]
+    )
+    assert sheet.numbers("fl").tolist() == [0.05, 0.25, 0.5]
+    assert sheet.numbers("L7").tolist() == [-1, 100, 0.5]
+    assert sheet.numbers("vfi").tolist() == [0.05, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "words", "message"),
+    [
+        ("bp", ["120/80", "135/85", "120/80"], "'120/80'.* blood pressure"),
+        ("acuity", ["20/40", "20/20", "20/200"], "'20/40'.* logMAR"),
+        ("fl", ["120/80", "1/14", "0/9"], "'120/80'"),
+        ("md", ["<0", "1", "2"], "'<0'"),
+        ("md", ["1,5", "2.125", "2.5"], "'2.125'.* one decimal mark"),
+        ("md", ["1,5", "2.125", "3"], "2.125 could have .* --decimal"),
+        ("vfi", ["98%", "97", "96%"], "'97'.* % always or never"),
+    ],
+)
+def test_a_spelling_that_would_be_misread_is_refused_by_name(name, words, message):
+    with pytest.raises(InputError, match=message):
+        sheet_of(**{name: words}).values(name)
+
+
+def test_a_workbooks_true_numbers_ignore_the_marks_in_its_text():
+    assert sheet_of(md=["1,5", 2.125, 3]).numbers("md").tolist() == [1.5, 2.125, 3]
+
+
+def test_labels_that_print_alike_are_one_category():
+    sites = ["North clinic", "North\xa0clinic", "North  clinic", "Nor\u200bth clinic", "South"]
+    assert sheet_of(site=sites).values("site").tolist() == ["North clinic"] * 4 + ["South"]
+
+
+def test_accents_may_be_decomposed_in_a_path_a_column_or_an_option(tmp_path):
+    apart = functools.partial(unicodedata.normalize, "NFD")
+    CLEAN.rename(columns={"town": "Städte"}).to_csv(tmp_path / "Köln.csv", index=False)
+    visits = read(tmp_path / apart("Köln.csv"), subgroup=apart("Städte=Köln"))
+    assert visits.table["patient"].tolist() == ["7", "7"]
 
 
 def test_both_eyes_or_a_blank_is_recorded_and_never_assigned():
@@ -263,8 +311,130 @@ def test_a_column_called_months_needs_its_unit():
     assert_clean(months, time="months", time_unit="months")
 
 
+@pytest.mark.parametrize("times", [[1, 2, 3, 1, 2, 1, 2], [0, 3, 6, 0, 12, 0, 3]])
+def test_whole_numbers_need_a_unit_unless_the_name_says_years(times):
+    table = CLEAN.assign(time=times, years=times, age=np.add(times, 60), date=np.add(times, 2001))
+    with pytest.raises(InputError, match=r"only whole numbers.*--time-unit"):
+        read(table, time="time")
+    years = read(table).table["years"]
+    for options in ({"time": "time", "time_unit": "years"}, {"time": "age"}, {"time": "date"}):
+        assert read(table, **options).table["years"].equals(years)
+
+
+@pytest.mark.parametrize(
+    ("suffix", "shown", "stored", "date"),
+    [
+        ("dta", "%tdnn/dd/CCYY", 21915, "2020-01-01"),
+        ("dta", "%-d", 21915, "2020-01-01"),
+        ("dta", "%tcDDmonCCYY_HH:MM", 21915.5 * 86_400_000, "2020-01-01"),
+        ("dta", "%tw", 60 * 52 + 2, "2020-01-15"),
+        ("dta", "%tm", 60 * 12 + 2, "2020-03-01"),
+        ("dta", "%tq", 60 * 4 + 2, "2020-07-01"),
+        ("dta", "%th", 60 * 2 + 1, "2020-07-01"),
+        ("dta", "%ty", 2020, "2020-01-01"),
+        *(
+            ("xpt", f, 21915, "2020-01-01")
+            for f in ("MONYY7.", "YYQ6.", "DDMMYYP10.", "WORDDATE18.")
+        ),
+        *(("xpt", f, 21915 * 86_400, "2020-01-01") for f in ("DTDATE9.", "E8601DT19.")),
+        *(("sav", f, 13_797_216_000, "2020-01-01") for f in ("QYR8", "MOYR8", "WKYR10", "EDATE10")),
+    ],
+)
+def test_a_date_is_read_by_its_declared_format(tmp_path, suffix, shown, stored, date):
+    """Each number is that date by the program's own definition of the format."""
+    write = getattr(pyreadstat, "write_" + suffix.replace("xpt", "xport"))
+    table = pd.DataFrame({"patient": "a", "years": [stored, np.nan], "md": [1, np.nan]})
+    write(table, str(path := tmp_path / f"visits.{suffix}"), variable_format={"years": shown})
+    visits = read(path)
+    assert visits.dated and visits.table["time"].equals(
+        read(table.assign(years=date)).table["time"]
+    )
+
+
+@pytest.mark.parametrize("suffix", ["rds", "rda"])
+def test_r_data_files(data, suffix):
+    """R itself wrote them, by visits_simulated.R."""
+    path = data / f"visits_simulated.{suffix}"
+    for time in ("years", "midnight", "since", "stored_as_integer"):
+        assert_clean(path, time=time)
+    sheet = read(path).sheet
+    assert sheet.text("town").tolist() == CLEAN["town"].tolist()
+    assert sheet.text("site")[4:].tolist() == ["North", "South", ""]
+    assert sheet.text("record")[4:].tolist() == ["1234567890123456789", "1234567890123456788", ""]
+
+
+def test_one_r_file_can_hold_both_tables(data):
+    path = data / "visits_simulated.rda"
+    assert read(path, baseline_file=path).numbers("age").tolist() == [60] * 5 + [70] * 2
+
+
+@pytest.mark.parametrize("suffix", ["xlsx", "csv"])
+@pytest.mark.parametrize("key_row", [0, 1])
+def test_a_header_in_two_rows_names_columns_from_both(tmp_path, suffix, key_row):
+    rows = [[None, None, "VF", None, None, None], [None, None, 0, 1, 2, None]]
+    rows[key_row][:2], rows[key_row][5] = ["patient", "years"], "md"
+    table, path = (
+        pd.DataFrame([*rows, ["a", 0.5, 21, 22, 23, -1]], dtype=object),
+        tmp_path / f"visits.{suffix}",
+    )
+    (table.to_excel if suffix == "xlsx" else table.to_csv)(path, index=False, header=False)
+    visits = read(path)
+    assert list(visits.sheet.grid) == ["patient", "years", "VF 0", "VF 1", "VF 2", "md"]
+    assert (visits.numbers("vf_1")[0], visits.table["row"][0]) == (22, 3)
+
+
+def test_parquet_keeps_long_identifiers_and_passes_over_lists(tmp_path):
+    long = [1234567890123456789, 1234567890123456788, None]
+    columns = {
+        "patient": long,
+        "years": [0.5] * 3,
+        "md": [1, 2, None],
+        "scans": [[1], [2, 3], None],
+    }
+    pq.write_table(pa.table(columns), path := tmp_path / "visits.parquet")
+    assert read(path).table["patient"].tolist() == sorted(map(str, long[:2]))
+    with pytest.raises(InputError, match="rounded the identifiers"):
+        read(pd.DataFrame(columns))
+    exact = pa.array([1234567, 7, None], pa.decimal128(38, 10))
+    pq.write_table(pa.table(columns | {"patient": exact}), path)
+    assert read(path).table["patient"].tolist() == ["1234567", "7"]
+
+
+def test_a_folder_of_parquet_parts(tmp_path):
+    CLEAN.to_parquet(tmp_path / "visits", partition_cols=["patient", "eye"])
+    (tmp_path / "visits" / "_SUCCESS").touch()
+    assert_clean(tmp_path / "visits")
+
+
+def test_a_header_of_12000_columns(tmp_path):
+    genes = "".join(f",gene_{number:05}_variant" for number in range(12_000))
+    assert len(read(saved(tmp_path, f"patient,years,md{genes}\na,0,1{',1' * 12_000}\n")).table) == 1
+
+
+@pytest.mark.parametrize(
+    ("columns", "rows", "limit"),
+    [(100_000, 1, "20,000 columns"), (3, 5_000_001, "5,000,000 rows"), (5000, 10_001, "000 cells")],
+)
+def test_a_text_file_past_a_limit_is_refused_unparsed(tmp_path, columns, rows, limit):
+    with pytest.raises(InputError, match=f"{limit}, the limit"):
+        read(saved(tmp_path, "patient" + ",x" * (columns - 1) + "\na" * rows + "\n"))
+
+
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(1_000_000_001)
-    with pytest.raises(InputError, match="the limit"):
+        file.truncate(500_000_001)
+    with pytest.raises(InputError, match="500 MB, the limit"):
         read(tmp_path / "huge.csv")
+
+
+def test_a_stray_cell_is_refused_before_its_sheet_is_loaded_but_a_formatted_one_is_not(tmp_path):
+    """Loading this sheet would ask for 500 GB."""
+    CLEAN.to_excel(path := tmp_path / "visits.xlsx", index=False)
+    book = openpyxl.load_workbook(path)
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(path)
+    assert_clean(path)
+    book.active["XFD1048576"] = "x"
+    book.save(path)
+    with pytest.raises(InputError, match=r"row 1,048,576 and column 16,384.* stray cell"):
+        read(path)

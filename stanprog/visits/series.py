@@ -1,0 +1,235 @@
+"""Visits that cannot belong to their eye's series: a lone time, or a lone measurement.
+
+Every array has one entry per visit, sorted by eye and time.
+"""
+
+import dataclasses
+
+import numpy as np
+
+from stanprog.core.arrays import Flags, Floats, Ints
+
+# Years between two visits of an eye: those that can be doubted, and those that cannot be believed.
+LONG_GAP, IMPOSSIBLE_GAP = 5, 40
+# A cohort of fewer patients does not show what is usual.
+LEAST_PATIENTS = 10
+# The chance of so large a departure anywhere in a clean cohort, below which it is an error; an
+# error if there is a further sign; and worth a note.
+ERROR_CHANCE, SUPPORTED_CHANCE, NOTED_CHANCE = 0.001, 0.03, 0.01
+# The least departure that is doubted, in mean departures. For normal noise it is about 6 SD.
+LEAST_SCORE = 10
+DECIMAL_SLIPS = [10, 100, 1000, 0.1, 0.01, 0.001]
+
+
+def lone_times(eye: Ints, time: Floats, patient: Ints, values: Floats) -> Flags:
+    """Visits cut off from the rest of their eye's by a gap unlike any other in the cohort.
+
+    A gap of under 40 years is believed if it is common, if several visits lie beyond it, or if the
+    measurement has followed the cohort's trend across it. `values` may be NaN.
+    """
+    same = np.diff(eye) == 0
+    if not same.any():
+        return np.zeros(len(eye), bool)
+    gap = np.where(same, np.diff(time), np.inf)
+    run = np.cumsum(np.append(False, gap > _longest_gap(gap)))
+    size = np.bincount(run)[run]
+    # The run that counts is the eye's longest or, of equals, the nearest to the cohort's times.
+    order = np.lexsort([np.abs(time - np.median(time)), -size, eye])
+    main = order[np.append(True, ~same)][eye]
+    stray = run != run[main]
+    if not stray.any():
+        return stray
+    regular = np.median(gap[same]) < IMPOSSIBLE_GAP / 4
+    impossible = stray & (np.abs(time - time[main]) > IMPOSSIBLE_GAP) & regular
+    doubtful = stray & (size == 1) & ~impossible
+    patients = len(np.unique(patient))
+    if patients < LEAST_PATIENTS or len(np.unique(patient[doubtful])) > max(3, patients / 50):
+        return impossible
+    trend, step = _trend(eye, time, values), np.median(np.abs(np.diff(values))[same])
+    for lone in np.flatnonzero(doubtful):
+        others = run == run[main[lone]]
+        change, due = (
+            values[lone] - values[others].mean(),
+            trend * (time[lone] - time[others].mean()),
+        )
+        moved = abs(change) > max(np.ptp(values[others]), 3 * step) and change * due > due**2 / 2
+        doubtful[lone] = not moved
+    return impossible | doubtful
+
+
+def _trend(eye: Ints, time: Floats, values: Floats) -> float:
+    """The median change per year from one visit to the next."""
+    same = np.diff(eye) == 0
+    return float(np.median(np.diff(values)[same] / np.diff(time)[same])) if same.any() else 0.0
+
+
+def _longest_gap(gap: Floats) -> float:
+    """The least limit that is three times each gap below it, or half as long again as each series
+    that the gaps above it would leave. `gap` is infinite between eyes."""
+    limit = max(LONG_GAP, 4 * np.quantile(gap[np.isfinite(gap)], 0.5, method="lower"))
+    while limit < IMPOSSIBLE_GAP:
+        below = np.where(gap > limit, 0, gap)
+        needed = min(3 * below.max(), 1.5 * np.bincount(np.cumsum(gap > limit), below).max())
+        if needed <= limit:
+            break
+        limit = needed
+    return float(min(limit, IMPOSSIBLE_GAP))
+
+
+@dataclasses.dataclass(frozen=True)
+class Spikes:
+    """`errors` cannot be true. `unconfirmed` are far out too, but may be real.
+
+    `expected` is the value nearest to each measurement that its neighbours would allow.
+    """
+
+    errors: Flags
+    unconfirmed: Flags
+    expected: Floats
+
+
+def spikes(eye: Ints, time: Floats, values: Floats) -> Spikes:
+    """Measurements far outside the interval that their neighbours in time span.
+
+    A step is inside that interval, however large. How far is too far is learnt from the cohort's
+    own tail. A first or last visit has neighbours on one side only, so it is an error only if
+    there is a further sign: a slipped decimal point, a value that no other visit comes near, or a
+    fall in a cohort that grows.
+    """
+    low, high, end = _allowed(eye, time, values)
+    expected = np.clip(values, low, high)
+    score = _scores(eye, values, expected)
+    if not np.isfinite(score).any():
+        return Spikes(score < 0, score < 0, expected)
+    slipped = _slipped(values, low, high, score)
+    chance = _chances(np.where(slipped, np.nan, score))
+    least, most = np.quantile(values[(chance > SUPPORTED_CHANCE) & ~slipped], [0, 1])
+    unheard_of = np.abs(values - np.clip(values, least, most)) > (most - least) / 2
+    first = np.diff(eye, prepend=-1) != 0
+    falls = _grows(eye, values) & (~end | ((values > expected) == first))
+    tenfold = np.abs(values / 10 - expected) < np.abs(expected) / 2
+    errors = slipped | ((chance < ERROR_CHANCE) & (~end | unheard_of))
+    errors |= (chance < SUPPORTED_CHANCE) & (falls | (unheard_of & tenfold))
+    return Spikes(errors, (chance < NOTED_CHANCE) & ~errors, expected)
+
+
+def _allowed(eye: Ints, time: Floats, values: Floats) -> tuple[Floats, Floats, Flags]:
+    """The interval for each visit, NaN where there is none, and whether it is a first or last.
+
+    It spans the two nearest visits, carried along the cohort's trend, and at an end also the
+    continuation of the eye's own.
+    """
+    place = np.arange(len(eye))
+    first, last = np.searchsorted(eye, eye), np.searchsorted(eye, eye, "right") - 1
+    end = (place == first) | (place == last)
+    inward = np.where(place == first, 1, -1)
+    near = np.clip(place + inward, first, last)
+    second = np.where(end, np.clip(place + 2 * inward, first, last), place + 1)
+    far = np.where(place == first, last, first)
+    span = time[far] - time[near]
+    slope = (values[far] - values[near]) / np.where(span == 0, np.nan, span)
+    # Two visits have only the cohort's trend to go by.
+    pair, trend = last == first + 1, _trend(eye, time, values)
+    slope = np.where(end & ~pair, slope, trend)
+    marks = np.array(
+        [
+            values[near] + trend * (time - time[near]),
+            values[second] + trend * (time - time[second]),
+            values[near] + slope * (time - time[near]),
+        ]
+    )
+    marks[:, first == last] = np.nan
+    # Of two visits that disagree, the more usual is believed.
+    oddity = np.abs(values - np.median(values))
+    marks[:, pair & (oddity <= oddity[near])] = np.nan
+    return marks.min(axis=0), marks.max(axis=0), end
+
+
+def _scores(eye: Ints, values: Floats, expected: Floats) -> Floats:
+    """Each departure over the cohort's mean one, or over its eye's others if they are larger."""
+    departure = np.abs(values - expected)
+    judged = np.isfinite(departure)
+    if judged.any() and _noise_grows(expected[judged], departure[judged]) and values.min() >= 0:
+        departure = np.abs(np.sqrt(values) - np.sqrt(np.maximum(expected, 0)))
+    # The neighbour of an error departs too, by as much as the eye changes between two visits.
+    beside = np.pad(np.where(np.diff(eye) == 0, 1, 0), 1)
+    padded = np.pad(np.nan_to_num(departure), 1)
+    shadow = np.maximum(padded[:-2] * beside[:-1], padded[2:] * beside[1:])
+    cap = 2 * np.quantile(departure[judged], 0.9, method="lower") if judged.any() else 0
+    if cap <= 1e-9 * np.ptp(values):
+        return np.full(len(eye), np.nan)
+    usual = np.minimum(departure[judged], cap).mean()
+    judged &= shadow < np.maximum(2 * departure, LEAST_SCORE * usual)
+    departure = np.where(judged, departure, np.nan)
+    capped = np.nan_to_num(np.minimum(departure, 2 * cap))
+    others = np.bincount(eye, capped)[eye] - capped
+    own = (2 * usual + others) / (1 + np.maximum(np.bincount(eye, judged)[eye], 1))
+    return departure / np.maximum(usual, own)
+
+
+def _noise_grows(level: Floats, departure: Floats) -> bool:
+    """Whether noise grows with the level, as an area's does, so that square roots even it out."""
+    high = level > np.median(level)
+    if min(high.sum(), (~high).sum()) < 10:
+        return False
+    return bool(np.quantile(departure[high], 0.8) > 1.5 * np.quantile(departure[~high], 0.8))
+
+
+def _chances(scores: Floats) -> Floats:
+    """For each score above a gap in the tail, how many as large the scores beneath would predict.
+
+    Scores must differ by half across the gap. Every other score has a chance of 1.
+    """
+    order = np.argsort(-np.nan_to_num(scores), kind="stable")[: (scores > 0).sum()]
+    ranked, chance = scores[order], np.ones(len(scores))
+    most = len(ranked) // 10
+    gaps = (ranked[:most] > 1.5 * ranked[1 : most + 1]) & (ranked[:most] > LEAST_SCORE)
+    for last in np.flatnonzero(gaps):
+        above = order[: last + 1]
+        chance[above] = np.minimum(chance[above], _exceedances(ranked[last + 1 :], ranked[last]))
+    return chance
+
+
+def _exceedances(ranked: Floats, score: float) -> float:
+    """The expected number over `score`, by a generalised Pareto fit to the top quarter of `ranked`.
+
+    Its survival function is (1 + θx)^(-1/ξ), and given θ the likeliest ξ is the mean of
+    log(1 + θx). Averaging over θ by the profile likelihood allows for a tail that is poorly known.
+    """
+    count = len(ranked) // 4
+    excess = ranked[:count] - ranked[count]
+    if count < 5 or excess[0] <= 0:
+        return 1.0
+    theta = np.geomspace(0.01, 5, 30) / excess.mean()
+    shape = np.array([np.log1p(each * excess).mean() for each in theta])
+    likelihood = count * (np.log(theta / shape) - shape)
+    weight = np.exp(likelihood - likelihood.max()) * np.sqrt(theta)
+    return count * np.average((1 + theta * (score - ranked[count])) ** (-1 / shape), weights=weight)
+
+
+def _slipped(values: Floats, low: Floats, high: Floats, score: Floats) -> Flags:
+    """Sizes that a moved decimal point puts in their place, and deviations that a turned sign does.
+
+    They must also be further out than any other visit, by their score or by their ratio. A
+    deviation that goes from -2 to -20 may be a real loss, so its decimal point is not doubted here.
+    """
+    slips = [-1.0] if (values < 0).mean() > 0.05 else DECIMAL_SLIPS
+    middle = (low + high) / 2
+    reach = (high - low) / 2 + np.abs(middle) / 5
+    fits = np.any([np.abs(values * slip - middle) < reach for slip in slips], axis=0)
+    fits &= reach < np.abs(middle) / 2
+    others = ~fits & np.isfinite(score)
+    furthest = score > max(1.5 * score[others].max(initial=0), 1.5 * LEAST_SCORE)
+    # Whole numbers, such as letters read, go from 40 to 4 without any decimal point.
+    if values.min() > 0 and (values % 1).mean() > 0.1 and others.sum() >= 3 * LEAST_PATIENTS:
+        expected = np.maximum(np.clip(values, low, high), values.min())
+        ratio = np.abs(np.log(values / expected))
+        furthest |= (ratio > 1.4 * ratio[others].max()) & (score > LEAST_SCORE)
+    return fits & furthest
+
+
+def _grows(eye: Ints, values: Floats) -> bool:
+    """Whether nearly all eyes end higher than they began, as lesions do."""
+    same = np.diff(eye) == 0
+    change = np.bincount(eye[1:][same], np.diff(values)[same])[np.unique(eye[1:][same])]
+    return bool(len(change) >= LEAST_PATIENTS and (change > 0).mean() > 0.9)
