@@ -52,7 +52,7 @@ def _settings(field: dataclasses.Field[Any]) -> dict[str, Any]:
         settings["metavar"] = "FILE" if field.name.endswith("_file") else "COLUMN"
     else:
         settings["metavar"] = {int: "N", float: "X", str: "TEXT"}[kind]
-    if several or field.name.endswith(FORMULAS):
+    if several or field.name.endswith(FORMULAS) or field.metadata["repeatable"]:
         settings |= (
             {"action": "extend", "nargs": "+"} if kind in (int, float) else {"action": "append"}
         )

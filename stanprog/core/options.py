@@ -21,9 +21,21 @@ REQUIRED: Any = dataclasses.MISSING
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def option(default: Any, help: str, *, low: float = -math.inf, high: float = math.inf) -> Any:
-    """A field with its help text and, for numbers, an inclusive range."""
-    return dataclasses.field(default=default, metadata={"help": help, "low": low, "high": high})
+def option(
+    default: Any,
+    help: str,
+    *,
+    low: float = -math.inf,
+    high: float = math.inf,
+    repeatable: bool = False,
+) -> Any:
+    """A field with its help text and, for numbers, an inclusive range.
+
+    The flags of a `repeatable` text reach the command's function as a list.
+    """
+    return dataclasses.field(
+        default=default, metadata={"help": help, "low": low, "high": high, "repeatable": repeatable}
+    )
 
 
 def flag(name: str) -> str:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import dataclasses
+import html
 import io
 import os
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -16,8 +18,9 @@ from stanprog import __version__
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import json_bytes, pack, plain, unpack
 from stanprog.core.commands import COMMANDS, hook
+from stanprog.core.digits import number
 from stanprog.core.errors import InputError
-from stanprog.core.options import Options
+from stanprog.core.options import DEFAULT_SEED, Options
 from stanprog.core.output import csv_bytes, write_folder
 
 if TYPE_CHECKING:
@@ -79,6 +82,15 @@ class Result:
         notes = [f"Note: {note}" for note in self.summary["notes"]]
         return "\n".join([*problems, self.summary["headline"], *notes])
 
+    def _repr_html_(self) -> str:
+        """For notebooks: the words, and each table's first rows. The first is open."""
+        lines = [f"<p>{html.escape(line)}</p>" for line in repr(self).splitlines()]
+        for i, (name, table) in enumerate(self.tables.items()):
+            title = f"<summary>{html.escape(name)} ({len(table):,} rows)</summary>"
+            rows = table.to_html(index=False, max_rows=20, float_format=number, na_rep="")
+            lines.append(f"<details{' open' * (i == 0)}>{title}{rows}</details>")
+        return "\n".join(lines)
+
     @property
     def converged(self) -> bool:
         return self.summary["converged"]
@@ -96,6 +108,39 @@ class Result:
     def predict(self, data: Any = None, **options: Any) -> pd.DataFrame:
         """The forecast table of `stanprog.predict`. Without `data`, for the fitted eyes."""
         return hook("forecast")(self, data, options)
+
+    def __getitem__(self, outcome: str) -> Result:
+        """Of a fit of several outcomes, the result of one."""
+        parts = self.details.get("parts", {})
+        if outcome not in parts:
+            raise KeyError(f"There is no outcome {outcome!r} among several: {', '.join(parts)}")
+        return Result(**parts[outcome], use_cache=self.use_cache)
+
+    @property
+    def figures(self) -> dict[str, Any]:
+        """The report's figures by name, as Matplotlib objects that are drawn afresh."""
+        return hook("figures")(self)
+
+    def slope_draws(self, draws: int = 1000, seed: int = DEFAULT_SEED) -> pd.DataFrame:
+        """Posterior draws of the eyes' true slopes: a row per draw, a column per (patient, eye)."""
+        return hook("slope draws")(self, draws, seed)
+
+    def to_arviz(self) -> xarray.DataTree:
+        """`posterior` with each patient's log-likelihood, for ArviZ's `loo` and `compare`."""
+        import xarray
+
+        patients, values = hook("log-likelihood")(self)
+        tree = self.posterior
+        assert tree is not None
+        variable = {
+            self.summary["settings"]["outcome"].replace("/", "∕"): (
+                ("chain", "draw", "patient"),
+                values,
+            )
+        }
+        coordinates = {**tree["posterior"].coords, "patient": patients}
+        tree["log_likelihood"] = xarray.DataTree(xarray.Dataset(variable, coordinates))
+        return tree
 
     def contents(self) -> dict[str, Any]:
         return {n: getattr(self, n) for n in ("summary", "tables", "model", "draws", "details")}
@@ -115,9 +160,23 @@ class Result:
             files["model.json"] = json_bytes(self.model)
         if self.draws is not None:
             files["posterior.nc"] = _netcdf(self.draws)
-        if COMMANDS[command].report_by_default if report is None else report:
+        wanted = COMMANDS[command].report_by_default if report is None else report
+        if wanted or "pages" in self.details:
             files |= self.report_files()
+        outcomes = list(self.details.get("parts", ()))
+        for outcome, folder in zip(outcomes, folder_names(outcomes), strict=True):
+            files |= {
+                f"{folder}/{name}": part for name, part in self[outcome].files(report).items()
+            }
         return files | {"fit.zip": pack(self.contents()), "summary.json": json_bytes(self.summary)}
+
+
+def folder_names(labels: Sequence[str]) -> list[str]:
+    """Safe on any file system, and distinct where letter case does not count."""
+    folders = [re.sub(r"[^\w-]+", "_", label)[:60] for label in labels]
+    if len({"figures", *map(str.casefold, folders)}) <= len(folders):
+        return [f"{number}_{folder}" for number, folder in enumerate(folders, 1)]
+    return folders
 
 
 def _netcdf(draws: dict[str, Floats]) -> bytes:

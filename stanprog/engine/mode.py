@@ -89,6 +89,18 @@ def _examine(target: Target, point: Floats, use_prior: bool) -> Mode:
     return Mode(point, found[0, 0], found[0, 1:], (covariance + covariance.T) / 2)
 
 
+def normal_approximation(target: Target) -> Maximum:
+    """Of the posterior: one Newton step from near its mode, with the curvature there."""
+    mode = find_mode(target, use_prior=True, tolerance=0.3)
+    point, slope = target.constrain(
+        target.unconstrain(mode.point) + mode.covariance @ mode.gradient
+    )
+    problems = ["The posterior's mode was not found. Try a simpler model."] * (
+        not mode.shortfall < 1
+    )
+    return Maximum(point, mode.covariance * np.outer(slope, slope), np.nan, problems, mode.flat)
+
+
 def maximise(target: Target, label: str = "") -> Maximum:
     """Maximum likelihood, to well within 0.01 of the log-likelihood."""
     with progress(label):
@@ -127,5 +139,7 @@ def wald_table(target: Target, found: Maximum, report: Report) -> pd.DataFrame:
     table = pd.DataFrame({"parameter": names, "estimate": values, "sd": sd})
     table["lower"] = np.where(alone, np.minimum(*ends), values - Z * sd)
     table["upper"] = np.where(alone, np.maximum(*ends), values + Z * sd)
-    table.loc[depends[:, found.flat & bounded].any(axis=1), ["sd", "lower", "upper"]] = np.nan
+    flat = found.flat & bounded
+    doubtful = (jacobian[:, flat] ** 2 @ np.diag(found.covariance)[flat]) > sd**2 / 2
+    table.loc[doubtful | alone & depends[:, flat].any(axis=1), ["sd", "lower", "upper"]] = np.nan
     return table.assign(ess_bulk=np.nan, ess_tail=np.nan, r_hat=np.nan)

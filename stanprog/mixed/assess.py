@@ -25,7 +25,8 @@ from stanprog.visits.cohort import Cohort
 def assess(found: Estimate, cohort: Cohort, judgement: Judgement) -> Bundle:
     """The columns of `summarise_eyes`, with `mean_slope` and `shares` as estimates and limits.
 
-    A Bayesian fit adds `waic`, and each patient's `elpd` and `pareto_k`.
+    `slope_by_draw` and `patient_log_likelihood` serve other averages. A Bayesian fit adds `waic`,
+    and each patient's `elpd` and `pareto_k`.
     """
 
     def compute() -> Bundle:
@@ -54,7 +55,10 @@ def _below(judgement: Judgement, chunk: Chunk) -> Summary:
 
 
 def _by_draw(judgement: Judgement, chunk: Chunk) -> Summary:
-    """Totals under each draw. Only their variation counts, so normal components serve."""
+    """Slopes, and totals of chances, under each draw.
+
+    Only the totals' variation counts, so normal components serve.
+    """
     weight, centre, variance, _ = chunk.rate_by_draw
     kept = weight > 1e-4
     draw, draws = np.nonzero(kept)[1], weight.shape[1]
@@ -62,17 +66,18 @@ def _by_draw(judgement: Judgement, chunk: Chunk) -> Summary:
     totals = [
         np.bincount(draw, share * special.ndtr((e - middle) / sd), draws) for e in judgement.edges
     ]
-    totals.append(chunk.rate_by_draw.mean().sum(axis=1))
-    return {"totals": (chunk.eyes[:1], np.array(totals)[..., None])}
+    slopes = {"slope_by_draw": (chunk.eyes, chunk.rate_by_draw.mean())}
+    return slopes | {"totals": (chunk.eyes[:1], np.array(totals)[..., None])}
 
 
 def _with_averages(eyes: Bundle, cohort: Cohort, judgement: Judgement) -> Bundle:
-    *below_by_draw, slope_by_draw = eyes.pop("totals").sum(axis=-1) / cohort.eyes
+    below_by_draw = eyes.pop("totals").sum(axis=-1) / cohort.eyes
     log_likelihood = by_patient(cohort.patient, eyes.pop("log_likelihood"))
+    eyes["patient_log_likelihood"] = log_likelihood
     average = partial(Average.of, patient=cohort.patient, log_likelihood=log_likelihood)
     chances = (np.diff(b, axis=0, prepend=0, append=1) for b in (eyes.pop("below"), below_by_draw))
     shares = [average(*both).share_interval() for both in zip(*chances, strict=True)]
-    mean_slope = average(eyes["slope"], slope_by_draw).interval()
+    mean_slope = average(eyes["slope"], eyes["slope_by_draw"].mean(axis=1)).interval()
     return eyes | {
         "mean_slope": list(mean_slope),
         "shares": np.array(shares[:: judgement.direction]),

@@ -36,6 +36,24 @@ class Average:
         indirect = by_draw @ log_likelihood / len(by_draw)
         return cls(estimate, direct, indirect - indirect.mean(), by_draw)
 
+    @classmethod
+    def of_draws(cls, by_draw: Floats, patients: int) -> Average:
+        """A function of the population alone, whose posterior is taken as it is."""
+        return cls(
+            float(by_draw.mean()), np.zeros(patients), np.zeros(patients), by_draw - by_draw.mean()
+        )
+
+    def __add__(self, other: Average) -> Average:
+        return Average(
+            *(a + b for a, b in zip(vars(self).values(), vars(other).values(), strict=True))
+        )
+
+    def __mul__(self, factor: float) -> Average:
+        return Average(*(factor * part for part in vars(self).values()))
+
+    def __sub__(self, other: Average) -> Average:
+        return self + other * -1
+
     @property
     def sd(self) -> float:
         """Posterior doubt that no patient accounts for is the prior's, and is added."""
@@ -49,6 +67,18 @@ class Average:
 
     def interval(self) -> tuple[float, float, float]:
         return self.estimate, self.estimate - self._reach, self.estimate + self._reach
+
+    def ratio(self, other: Average) -> tuple[float, float, float]:
+        """With Fieller's limits, which do not exist when `other` could be 0."""
+        ratio = self.estimate / other.estimate
+        # Around the estimate: the ratios r for which self - r other is within reach of 0.
+        rest = self - other * ratio
+        spare = other.estimate**2 - other._reach**2
+        if not spare > 0:
+            return ratio, np.nan, np.nan
+        cross = ((rest + other)._reach ** 2 - (rest - other)._reach ** 2) / 4
+        root = np.sqrt(cross**2 + spare * rest._reach**2)
+        return ratio, ratio - (cross + root) / spare, ratio - (cross - root) / spare
 
     def share_interval(self) -> tuple[float, float, float]:
         """Jeffreys's interval, for a count of independent eyes that would be as precise."""

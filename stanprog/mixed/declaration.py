@@ -1,11 +1,17 @@
 """The mixed model's simulators, and the methods text of the commands that fit it."""
 
-from stanprog.core.declaration import Declaration, Facts, Simulator
+from stanprog.core.declaration import Declaration, Facts, Simulator, Table
 
 # Options of the model that name input columns.
 COLUMNS = ("covariates", "visit_covariates")
 # What the model's commands did in study files of older format versions.
 IMPLIED: dict[int, Facts] = {1: {"same_day": False, "first_visit": False}}
+# A release refuses a fit in which any coefficient, a group's included, rests on few patients.
+QUESTION_TABLES = {
+    **dict.fromkeys(("effects", "contrasts", "interactions"), Table()),
+    "groups": Table(size="eyes", within=()),
+    "flow": Table(edit="visits.flow:large_steps"),
+}
 REFERENCES = {
     "Swaminathan 2024": (
         "Swaminathan, Berchuck, Rao and Medeiros. Performance of linear mixed models "
@@ -33,6 +39,20 @@ def model_text(summary: Facts, said: Facts) -> str:
     if said["visit_covariates"]:
         text += f" Each visit's level depended on {said['visit_covariates']}."
     return f"{text} {inference_text(summary, said)}"
+
+
+def question_text(said: Facts) -> str:
+    asked = {name: said.get(name, "None") != "None" for name in ("by", "arm")}
+    sentences = {
+        " Each covariate was also fitted alone, to the same eyes.": said.get("univariable")
+        == "True",
+        f" Mean rates by {said.get('by')} were standardised to the cohort's other "
+        "covariates.": asked["by"],
+        f" The arms of {said.get('arm')} shared their baseline mean. Slowing was one less the "
+        f"ratio of an arm's mean rate to that of {said.get('control')}, with Fieller's "
+        "interval.": asked["arm"],
+    }
+    return "".join(sentence for sentence, applies in sentences.items() if applies)
 
 
 def inference_text(summary: Facts, said: Facts) -> str:

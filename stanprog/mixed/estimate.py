@@ -11,7 +11,7 @@ import pandas as pd
 from stanprog.core.arrays import Flags, Floats
 from stanprog.core.bundle import Bundle
 from stanprog.engine.cache import cached
-from stanprog.engine.mode import maximise, wald_table
+from stanprog.engine.mode import maximise, normal_approximation, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
 from stanprog.mixed.kernel.posterior import Population
@@ -65,6 +65,26 @@ def estimate(cohort: Cohort, variant: Variant, options: ModelOptions) -> Estimat
     return Estimate(variant, **found, from_cache=hit)
 
 
+def coefficient_table(
+    cohort: Cohort, variant: Variant, options: ModelOptions
+) -> tuple[pd.DataFrame, list[str]]:
+    """The population table and its problems, where only the coefficients will be read.
+
+    In a large cohort their posterior is normal, so it needs no sampling.
+    """
+    if options.method != "auto" or cohort.eyes < SMALL_COHORT:
+        found = estimate(cohort, variant, options)
+        return found.table, found.problems
+    program = Program(cohort, variant, options.priors())
+
+    def compute() -> Bundle:
+        peak = normal_approximation(target := program.target())
+        return {"table": wald_table(target, peak, program.report), "problems": peak.problems}
+
+    bundle = cached("coefficients", [program, locate().version], compute)[0]
+    return bundle["table"], bundle["problems"]
+
+
 def _bayesian(program: Program, options: ModelOptions) -> Bundle:
     variant, eyes = program.variant, program.cohort.eyes
     posterior = sample(
@@ -98,18 +118,22 @@ def _maximum_likelihood(program: Program) -> Bundle:
     found = maximise(target, f"Fitting the {variant.family} model")
     table = wald_table(target, found, lambda stan: _with_published(variant, program.report(stan)))
 
-    def scattered(free: Flags) -> dict[str, Floats]:
+    def scattered(free: Flags, eyes: int) -> dict[str, Floats]:
         """Draws from the estimates' normal approximation, on Stan's unbounded scale."""
         noise = np.random.default_rng(0).standard_normal((2000, free.sum()))
         points = np.tile(target.unconstrain(found.point), (len(noise), 1))
         slope = target.constrain(points[0])[1][free]
         factor = np.linalg.cholesky(found.covariance[np.ix_(free, free)] / np.outer(slope, slope))
-        points[:, free] += (noise - noise.mean(axis=0)) @ factor.T
+        noise = np.linalg.qr(noise - noise.mean(axis=0))[0] * np.sqrt(len(noise))
+        points[:, free] += noise @ factor.T
         named = program.report(target.named(target.constrain(points)[0]))
-        return representative(named, variant.distribution, SMALL_COHORT)
+        return representative(named, variant.distribution, eyes)
 
     linear = target.each("linear").astype(bool)
-    few, wide = scattered(linear), scattered(linear | ~found.flat)
+    few, wide = (
+        scattered(linear, SMALL_COHORT),
+        scattered(linear | ~found.flat, program.cohort.eyes),
+    )
     log_likelihood = found.log_likelihood + program.log_jacobian
     checks = {"log_likelihood": log_likelihood, "aic": 2 * (len(found.point) - log_likelihood)}
     parts = {"table": table, "draws": None, "few": few, "method": "ml", "checks": checks}

@@ -9,7 +9,8 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.design import LEVEL
+from stanprog.mixed.design import LEVEL, SLOPE
+from stanprog.mixed.kernel.mixture import packed_places
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
@@ -55,6 +56,29 @@ def summarise_eyes(judgement: Judgement, chunk: Chunk) -> Summary:
         "p_progressing": below if judgement.direction > 0 else 1 - below,
     }
     return {name: (chunk.eyes, values) for name, values in columns.items()}
+
+
+def draw_slopes(count: int, seed: int, chunk: Chunk) -> Summary:
+    """A draw picks a population, then a component, and then both eyes' slopes.
+
+    Fellow eyes' chunks make the same choices, since their first eye seeds both.
+    """
+    components, side, effects = chunk.components, chunk.side, len(chunk.own.mean)
+    rng = np.random.default_rng([seed, chunk.eyes[0] - side])
+    draw, each = np.arange(count)[:, None] % components.weight.shape[1], np.arange(len(chunk.eyes))
+    chance, node = rng.random((count, len(each))), np.zeros((count, len(each)), int)
+    for passed in components.weight.cumsum(axis=0)[:-1]:
+        node += passed[draw, each] < chance
+    first, own = SLOPE, side * effects + SLOPE
+    places, df = packed_places(len(components.mean)), components.df[draw, each]
+    v00, v01, v11 = (
+        components.covariance[places[pair]][node, draw, each]
+        for pair in ((first, first), (first, own), (own, own))
+    )
+    shared, apart = rng.standard_normal((2, *node.shape)) * np.sqrt(df / rng.chisquare(df))
+    along = v01 / np.sqrt(np.maximum(v00, 1e-100))
+    deviation = along * shared + np.sqrt(np.maximum(v11 - along**2, 0)) * apart
+    return {"draws": (chunk.eyes, components.mean[own][node, draw, each] + deviation)}
 
 
 def own_noise(population: Population, cohort: Cohort) -> Floats:

@@ -2,10 +2,10 @@
 
 import dataclasses
 from collections.abc import Mapping
-from typing import Any, Literal, Self
+from typing import Any, Literal, NamedTuple, Self
 
 from stanprog.core.errors import InputError, suggestion
-from stanprog.core.options import SamplingOptions, option
+from stanprog.core.options import REQUIRED, SamplingOptions, option
 from stanprog.visits.options import CohortOptions
 
 Family = Literal["gaussian", "student", "loggamma", "sech"]
@@ -32,6 +32,14 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 
 
+class Groups(NamedTuple):
+    """The column of `--by`, or of `--arm` with its `control`."""
+
+    flag: str
+    text: str
+    control: str | None = None
+
+
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ModelOptions(CohortOptions, SamplingOptions):
     family: tuple[Family, ...] = option(
@@ -51,7 +59,7 @@ class ModelOptions(CohortOptions, SamplingOptions):
     )
     min_tail_df: float = option(4.0, "Floor of the Student degrees of freedom.", low=1, high=100)
     covariates: str = option(
-        "", "Per-eye covariates of level and slope, such as 'age + C(site) + mean(iop)'."
+        "", "Per-eye covariates of level and slope, such as 'sex * age / 10 + max(iop)'."
     )
     visit_covariates: str = option("", "Covariates that change by visit and shift the level.")
     method: Literal["auto", "nuts", "ml"] = option(
@@ -95,6 +103,10 @@ class ModelOptions(CohortOptions, SamplingOptions):
         return super().given(preset | {k: v for k, v in values.items() if v is not None})
 
     @property
+    def groups(self) -> Groups | None:
+        return None
+
+    @property
     def direction(self) -> int:
         """Multiplies the outcome so that lower is worse."""
         return 1 if self.worse == "lower" else -1
@@ -115,3 +127,36 @@ class ModelOptions(CohortOptions, SamplingOptions):
             if not 0 < chosen[name] < 1e6:
                 raise InputError(f"--prior {name} must be a positive number, not '{value}'.")
         return chosen
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class QuestionOptions(ModelOptions):
+    """What a paper asks of the model."""
+
+    outcome: str = option(
+        REQUIRED, "Column of the measurement. Repeat it to fit several.", repeatable=True
+    )
+    univariable: bool = option(False, "Also give each covariate's unadjusted effect on the rate.")
+    by: str | None = option(None, "Column of groups, or cut(...), whose mean rates to contrast.")
+    arm: str | None = option(None, "Column of a randomised trial's arms.")
+    control: str | None = option(None, "The control arm.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if (self.arm is None) != (self.control is None):
+            raise InputError(
+                "A trial needs both --arm, its column, and --control, the control arm."
+            )
+        if self.arm and self.by:
+            raise InputError(
+                "--arm already makes groups. Remove --by, and put that column in --covariates or "
+                "--subgroup."
+            )
+        if self.univariable and not (self.covariates or self.groups):
+            raise InputError("--univariable needs --covariates to fit one by one.")
+
+    @property
+    def groups(self) -> Groups | None:
+        if self.arm:
+            return Groups("--arm", self.arm, self.control)
+        return Groups("--by", self.by) if self.by else None

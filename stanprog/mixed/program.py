@@ -14,9 +14,9 @@ from stanprog.engine import cmdstan
 from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
 from stanprog.mixed.blocks import Block, split_clusters
-from stanprog.mixed.design import SLOPE, Matrices
+from stanprog.mixed.design import BASELINE, SLOPE, Matrices
 from stanprog.mixed.orthogonal import Orthogonal
-from stanprog.mixed.variant import Variant, correlation_names, scale_names
+from stanprog.mixed.variant import Variant, correlation_names, scale_names, slope_per_level
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
 
@@ -168,6 +168,13 @@ class Program:
 
     def report(self, stan: dict[str, Floats]) -> dict[str, Floats]:
         """Stan's parameters, with any leading axes, under their public names and units."""
+        variant, named = self.variant, self._in_units(stan)
+        if variant.design.baseline:
+            named[BASELINE] = slope_per_level(named, variant.levels)
+        named = variant.design.through_baseline(named, -1)
+        return {name: named[name] for name in variant.parameters}
+
+    def _in_units(self, stan: dict[str, Floats]) -> dict[str, Floats]:
         variant, design, (centres, units) = self.variant, self.variant.design, self.scaling
         coefficients = iter(np.moveaxis(stan["coefficients"], -1, 0))
         per_effect, named = self.unit / units.random, {}
@@ -197,10 +204,11 @@ class Program:
         return named
 
     def points(self, named: Mapping[str, Floats]) -> Floats:
-        """Undo `report`, which but for the shape's power only shifts and scales."""
+        """Undo `report`. But for the shape's power, `_in_units` only shifts and scales."""
+        named = self.variant.design.through_baseline(named, 1)
         target = Target(SOURCE, {}, self._parameters)
         start, steps = target.each("start"), 0.1 * np.eye(len(target.columns))
-        images = self.report(target.named(np.vstack([start, start + steps])))
+        images = self._in_units(target.named(np.vstack([start, start + steps])))
         powers = {"shape": 1 / self.variant.distribution.shape_power}
         known, given = (
             np.column_stack([values[name] ** powers.get(name, 1) for name in images])

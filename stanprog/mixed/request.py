@@ -11,9 +11,6 @@ import pandas as pd
 from stanprog.core.arrays import Floats
 from stanprog.visits.table import Visits
 
-# In a fit's stored visits: years since the patient's first, which keep fellow eyes' days together.
-PATIENT_YEARS = "patient's years"
-
 
 class Scored(NamedTuple):
     """A line per eye, and a line per forecast of `Request.wanted`."""
@@ -27,7 +24,8 @@ class Scored(NamedTuple):
 class Request:
     """`visits` includes those to be forecast, which have no value in the column `name`.
 
-    No eye may start with such visits and be measured later. The rest are options of `predict`.
+    No eye may start with such visits and be measured later. `times`, with `eye_index` and
+    `years`, asks for those forecasts alone. The rest are options of `predict`.
     """
 
     visits: Visits
@@ -38,6 +36,7 @@ class Request:
     age: str | None = None
     limits: Sequence[float] | None = None
     started: str | None = None  # Rows left out for this reason still start their eye's clock.
+    times: pd.DataFrame | None = None
 
     @functools.cached_property
     def outcome(self) -> Floats:
@@ -72,6 +71,8 @@ class Request:
     @functools.cached_property
     def wanted(self) -> pd.DataFrame:
         """A line per forecast: `eye_index`, `years`, and `line` in `visits.table` (-1 for --at)."""
+        if self.times is not None:
+            return self.times.assign(line=-1)
         line = np.flatnonzero(np.isnan(self.outcome))
         eye = self.visits.table["eye_index"].to_numpy()
         rows = pd.DataFrame({"eye_index": eye[line], "years": self.years[line], "line": line})

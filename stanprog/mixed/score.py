@@ -24,13 +24,13 @@ TREND = ["trend", "trend_lower", "trend_upper"]
 
 
 def score_eyes(model: RatesModel, request: Request) -> Scored:
-    history, future = _cohorts(model, request)
+    history, future = cohorts(model, request)
     population, until, limits = model.population, request.until, request.limits or model.limits
     forecaster = Forecaster(population, history, future, model.calibration, limits)
     summaries: list[Summariser] = [partial(summarise_eyes, model.judgement)]
     if len(future.eye):
         summaries.append(partial(forecaster.forecasts, until))
-    if until is not None:
+    if until is not None and request.times is None:
         summaries.append(partial(forecaster.years_until, until))
     found = population.summarise(history, summaries, "Scoring the eyes")
     eyes = eye_table(request.visits.eyes, population, history, found, model.judgement)
@@ -48,7 +48,7 @@ def score_eyes(model: RatesModel, request: Request) -> Scored:
     return Scored(eyes, forecast, notes)
 
 
-def _cohorts(model: RatesModel, request: Request) -> tuple[Cohort, Cohort]:
+def cohorts(model: RatesModel, request: Request) -> tuple[Cohort, Cohort]:
     """What was measured, and what to forecast. Unknown visit covariates are at their reference."""
     visits, terms, wanted = request.visits, model.visit_covariates, request.wanted
     known = request.known()

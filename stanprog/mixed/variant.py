@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.design import Design
+from stanprog.mixed.design import BASELINE, Design
 from stanprog.mixed.families import FAMILIES, Family
 
 
@@ -40,6 +40,7 @@ class Variant:
     def parameters(self) -> list[str]:
         design, family = self.design, self.distribution
         names = [*(term.name for term in design.eye_terms), *design.fixed_names]
+        names += [BASELINE] * design.baseline
         for level in self.levels:
             names += scale_names(level, design.effects) + correlation_names(level, design.effects)
         optional = {
@@ -60,6 +61,12 @@ def correlation_names(level: str, effects: Sequence[str]) -> list[str]:
     pairs = [(later, earlier) for i, later in enumerate(effects) for earlier in effects[:i]]
     more = [f"{level}_correlation[{earlier},{later}]" for later, earlier in pairs[1:]]
     return [f"{level}_correlation", *more]
+
+
+def slope_per_level(parameters: Mapping[str, Any], levels: Sequence[str]) -> Any:
+    """The regression of the eyes' true slopes on their true levels, at equal covariates."""
+    columns = [covariance_factor(parameters, level, Design().effects)[..., 0] for level in levels]
+    return sum(c[..., 0] * c[..., 1] for c in columns) / sum(c[..., 0] ** 2 for c in columns)
 
 
 def covariance_factor(

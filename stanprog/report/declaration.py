@@ -2,4 +2,6 @@
 
 from stanprog.core.declaration import Declaration
 
-DECLARATION = Declaration(hooks={"report": "report.render:report_files"})
+DECLARATION = Declaration(
+    hooks={"report": "report.render:report_files", "figures": "report.render:report_figures"}
+)

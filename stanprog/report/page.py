@@ -47,6 +47,11 @@ class Page:
     summary: Mapping[str, Any]
     blocks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     figures: dict[str, bytes] = dataclasses.field(default_factory=dict)
+    drawn: dict[str, Figure] = dataclasses.field(default_factory=dict)
+
+    def sheet(self, title: str) -> None:
+        """What follows starts a new sheet of paper."""
+        self.blocks.append({"kind": "sheet", "text": title})
 
     def heading(self, text: str) -> None:
         self.blocks.append({"kind": "heading", "text": text})
@@ -96,7 +101,7 @@ class Page:
                 _fit_labels(axes)
             svg = io.BytesIO()
             figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
-        self.figures[f"figures/{name}.svg"] = svg.getvalue()
+        self.figures[f"figures/{name}.svg"], self.drawn[name] = svg.getvalue(), figure
         image = base64.b64encode(svg.getvalue()).decode()
         self.blocks.append({"kind": "figure", "text": caption, "image": image})
 

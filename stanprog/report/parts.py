@@ -10,6 +10,7 @@ from scipy import special
 from stanprog.core.arrays import Floats
 from stanprog.core.digits import interval, number, told_apart
 from stanprog.core.result import Result
+from stanprog.report import questions
 from stanprog.report.page import GREY, Page
 
 NAMES = {
@@ -37,6 +38,8 @@ def cohort_sentence(page: Page, result: Result) -> None:
 
 def baseline_section(page: Page, result: Result) -> None:
     cohort_sentence(page, result)
+    if "flow" in result.tables:
+        questions.flow(page, result.flow)
     rows = [
         {
             "Characteristic": f"{row.characteristic}: {row.level}"
@@ -49,6 +52,8 @@ def baseline_section(page: Page, result: Result) -> None:
         for row in result.baseline.itertuples()
     ]
     page.table(pd.DataFrame(rows), "The cohort at baseline.")
+    if "baseline_groups" in result.tables:
+        questions.baseline_by_group(page, result.baseline_groups)
     page.exclusions(result.excluded)
 
 

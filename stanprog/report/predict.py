@@ -53,6 +53,8 @@ def _tables(page: Page, result: Result, drawn: pd.DataFrame) -> None:
         eyes, forecast, which = drawn.merge(eyes), drawn.merge(forecast), "The eyes drawn, from"
     until = result.summary["settings"].get("until")
     titles = EYE_COLUMNS | ({} if until is None else {"years_until": f"Years to reach {until:g}"})
+    if "p_reached" in eyes:
+        titles["p_reached"] = f"P(by age {result.summary['settings']['by_age']:g})"
     page.table(
         _shown(probabilities(eyes), titles),
         f"{which} eyes.csv, with 95% intervals. Rates are per year.",

@@ -6,7 +6,8 @@ from stanprog.core.digits import interval, number
 from stanprog.core.result import Result
 from stanprog.report import rates_figures as figures
 from stanprog.report.page import Page, share
-from stanprog.report.parts import NAMES, baseline_section, population_table
+from stanprog.report.parts import NAMES, baseline_section, outcome_label, population_table
+from stanprog.report.questions import questions
 
 SAMPLERS = {"independence": "Independence Metropolis", "nuts": "NUTS", "ml": "Maximum likelihood"}
 
@@ -17,6 +18,7 @@ def build(result: Result) -> Page:
     figures.distribution(page, result)
     if "shares" in result.tables:
         _shares(page, result)
+    questions(page, result, outcome_label(result, True), outcome_label(result))
     page.heading("Who was included")
     baseline_section(page, result)
     page.heading("The population")

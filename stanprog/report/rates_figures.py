@@ -4,6 +4,7 @@ import numpy as np
 
 from stanprog.core.digits import number
 from stanprog.core.result import Result
+from stanprog.mixed.stored_visits import visit_years
 from stanprog.report.page import COLOURS, GREY, Page, cloud
 from stanprog.report.parts import NAMES, normal_quantiles, outcome_label, probabilities
 
@@ -68,8 +69,8 @@ def fastest(page: Page, result: Result) -> None:
     caption = "The fastest eyes: measurements, the model's line (solid) and least squares (dashed)."
     with page.figure("fastest", caption, rows=2, columns=FASTEST // 2, height=2.3) as panels:
         for axes, eye in zip(panels, eyes.itertuples(), strict=False):
-            series = visits[result.details["eye_of_visit"] == eye.Index]
-            years, values = series["years"], series[settings["outcome"]]
+            own = result.details["eye_of_visit"] == eye.Index
+            years, values = visit_years(result.details)[own], visits[settings["outcome"]][own]
             ends = np.array([0, years.max()])
             axes.plot(years, values, "o", ms=4, color="black")
             axes.plot(ends, eye.intercept + eye.slope * ends)
@@ -97,7 +98,7 @@ def residuals(page: Page, result: Result) -> None:
     )
     with page.figure("residuals", caption, columns=3, height=2.7) as (by_level, by_time, tails):
         cloud(by_level, fitted[some], standard[some])
-        cloud(by_time, visits["years"][some], standard[some])
+        cloud(by_time, visit_years(result.details)[some], standard[some])
         normal_quantiles(tails, standard)
         by_level.set(xlabel=f"Fitted {outcome_label(result)}", ylabel="Standardised residual")
         by_time.set(xlabel="Years")

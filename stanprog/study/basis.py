@@ -150,14 +150,18 @@ def require_enough(job: Job, basis: Basis) -> None:
     settings, blocks = job.checked(), []
     eye, patient = visits.table["eye_index"].to_numpy(), visits.table["patient_index"].to_numpy()
     for option in formulas:
-        for term in covariates.parse_terms(getattr(settings, option), visits.sheet):
+        for term in covariates.parse_terms(getattr(settings, option), visits.sheet, baseline=True):
+            if covariates.is_baseline(term, visits.sheet):
+                continue
+            if not option.endswith("covariates"):  # It names groups, even by numbers.
+                term = dataclasses.replace(term, categorical=True)
             by_eye = option in release.eye_terms
             values = (covariates.per_eye if by_eye else covariates.per_visit)(visits, term)
             block = term.learn(values).encode(values)
             blocks.append(block[eye] if by_eye else block)
             if rests_on_few(with_constant(np.hstack(blocks)), patient):
                 raise InputError(
-                    f"With '{term.column}' in {flag(option)}, a coefficient rests on fewer than "
+                    f"With '{term.label}' in {flag(option)}, a coefficient rests on fewer than "
                     f"{LEAST_PATIENTS} patients, and would give their own rates. In the file, "
                     "merge or empty its rare categories and values, or remove that term."
                 )

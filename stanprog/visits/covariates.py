@@ -1,119 +1,112 @@
-"""Covariates: a list of column names to a design matrix. A formula is parsed, never run."""
+"""Covariates: from a formula to terms, and from the visits to their values and a design matrix."""
 
 from __future__ import annotations
 
 import dataclasses
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.core.errors import InputError, listing
+from stanprog.core.errors import InputError, counted, listing
+from stanprog.visits import formula
+from stanprog.visits.formula import SUMMARIES, Factor
 from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import Visits
-
-MAX_COLUMNS = 60
-_HOW_TO_WRITE = (
-    "Covariates are column names joined by +, or C(name), or mean(name). For an interaction or a "
-    "transformation, add a column."
-)
+from stanprog.visits.terms import MAX_COLUMNS, Term, Values, band_labels, parts_of
 
 
-@dataclasses.dataclass(frozen=True)
-class Term:
-    """One covariate. `levels` (the reference first) or `centre` is set once it has seen data."""
-
-    column: str
-    mean: bool = False
-    categorical: bool = False
-    levels: Sequence[str] = ()
-    centre: float = 0.0
-
-    @property
-    def names(self) -> list[str]:
-        return [f"{self.column}[{level}]" for level in self.levels[1:]] or [self.column]
-
-    def learn(self, values: pd.Series) -> Term:
-        """The reference level is the first in alphabetical order, as in R."""
-        if values.nunique() < 2:
-            raise InputError(f"The covariate '{self.column}' never varies. Remove it.")
-        if values.dtype != object:
-            return dataclasses.replace(self, centre=float(values.mean()))
-        levels = sorted(values.dropna().unique(), key=str.casefold)
-        if len(levels) > MAX_COLUMNS:
-            raise InputError(
-                f"The covariate '{self.column}' has {len(levels):,} categories "
-                f"({listing(levels, 3)}); the limit is {MAX_COLUMNS}. Merge some, or remove it."
-            )
-        return dataclasses.replace(self, categorical=True, levels=levels)
-
-    def encode(self, values: pd.Series) -> Floats:
-        """An empty value is the centre, or the reference level."""
-        if not self.levels:
-            if values.dtype == object:
-                raise InputError(f"'{self.column}' must hold numbers, as it did for the model.")
-            return np.nan_to_num(values.to_numpy(float)[:, None] - self.centre)
-        values = values.where(values.notna(), self.levels[0])
-        codes = pd.Index([" ".join(level.split()).lower() for level in self.levels]).get_indexer(
-            values.str.lower()
-        )
-        if (codes < 0).any():
-            unseen = listing(f"'{level}'" for level in values[codes < 0].unique())
-            raise InputError(
-                f"'{self.column}' has the level {unseen}, which the model never saw. It knows "
-                f"{listing(self.levels, 20)}. Recode those rows, or fit the model again."
-            )
-        return np.eye(len(self.levels))[codes, 1:]
-
-
-def parse_terms(formula: str | None, sheet: Sheet) -> list[Term]:
-    """'age + C(site) + mean(iop)': C makes numbers categories; mean averages an eye's visits.
-
-    A name that contains a plus sign goes in backticks.
-    """
+def parse_terms(text: str | None, sheet: Sheet, *, baseline: bool = False) -> list[Term]:
+    """With `baseline`, that word may stand for the true starting level: see `is_baseline`."""
+    products = formula.parse(text or "", sheet)
+    present = set(map(frozenset, products))
+    factors = list(dict.fromkeys(factor for product in products for factor in product))
+    simple = {factor: _term(factor, factors, sheet) for factor in factors}
     terms = []
-    for part in _parts(formula or "", sheet):
-        call = None if sheet.has(part) else re.fullmatch(r"(C|factor|mean)\((.+)\)", part)
-        name = (call[2] if call else part).strip().strip("`")
-        sheet.column(name, _HOW_TO_WRITE)
-        mean = call is not None and call[1] == "mean"
-        terms.append(Term(name, mean=mean, categorical=call is not None and not mean))
+    for product in products:
+        parts = [simple[factor] for factor in product]
+        for part in (part for part in parts if is_baseline(part, sheet)):
+            if not baseline:
+                sheet.column(part.column, formula.HOW_TO_WRITE)
+            if (
+                len(parts) > 1
+                or part.categorical
+                or any(name not in "/*" for name, *_ in part.steps)
+            ):
+                raise InputError(
+                    "'baseline' is the eye's true starting level, which the model estimates. It "
+                    "can be rescaled, but cannot enter a function or an interaction. Use it alone."
+                )
+        if len(parts) > 1:
+            lacking = [frozenset(product) - {factor} not in present for factor in product]
+            parts = [dataclasses.replace(p, whole=w) for p, w in zip(parts, lacking, strict=True)]
+            parts = [Term(":".join(part.label for part in parts), factors=parts)]
+        terms += parts
     return terms
 
 
-def _parts(formula: str, sheet: Sheet) -> list[str]:
-    """Commas separate too, where they are not part of a column's name."""
-    parts: list[str] = []
-    for part in filter(None, map(str.strip, re.findall(r"(?:`[^`]*`|[^+])+", formula))):
-        listed = [name.strip() for name in part.split(",")]
-        parts += (
-            listed
-            if not sheet.has(part) and all(listed) and all(map(sheet.has, listed))
-            else [part]
-        )
-    return parts
+def is_baseline(term: Term, sheet: Sheet) -> bool:
+    """A column of that name comes first."""
+    return term.column == formula.BASELINE and not sheet.has(term.column)
 
 
-def per_visit(visits: Visits, term: Term) -> pd.Series:
+def _term(factor: Factor, others: Sequence[Factor], sheet: Sheet) -> Term:
+    label, levels = factor.column, []
+    for name, *numbers in factor.steps:
+        if name == "cut":
+            levels = band_labels(numbers)
+        else:
+            label = f"{label} {name} {numbers[0]:g}" if numbers else f"{name}({label})"
+    if factor.steps == (("mean",),) and not any(o[:2] == (factor.column, ()) for o in others):
+        label = factor.column
+    if not levels and sheet.has(factor.column):
+        dtype = sheet.column(factor.column).dtype
+        levels = list(map(str, dtype.categories)) if isinstance(dtype, pd.CategoricalDtype) else []
+    if factor.reference is not None:
+        known = levels or list(sheet.values(factor.column, categorical=True).dropna().unique())
+        chosen = [level for level in known if level.lower() == factor.reference.strip().lower()]
+        if not chosen:
+            raise InputError(
+                f"'{label}' has no level '{factor.reference}' to be the reference. It has "
+                f"{listing(sorted(known), 20)}."
+            )
+        levels = list(dict.fromkeys(chosen + levels))
+    return Term(factor.column, factor.categorical, levels, steps=factor.steps, label=label)
+
+
+def source_values(visits: Visits, term: Term) -> pd.Series:
+    """Per visit, the term's column before any step."""
+    if any(name != "first" for name, *_ in term.steps):
+        return pd.Series(visits.numbers(term.column))
     return visits.values(term.column, categorical=term.categorical)
 
 
-def per_eye(visits: Visits, term: Term) -> pd.Series:
-    """Each eye's value at its first visit, or its mean. NaN where it has none.
+def per_visit(visits: Visits, term: Term) -> Values:
+    if term.factors:
+        return pd.DataFrame(dict(enumerate(per_visit(visits, factor) for factor in term.factors)))
+    return _stepped(source_values(visits, term), term, visits.table["eye_index"])
+
+
+def per_eye(visits: Visits, term: Term) -> Values:
+    """Each eye's value at its first visit, or the term's summary of its visits. NaN if none."""
+    if term.factors:
+        return pd.DataFrame(dict(enumerate(per_eye(visits, factor) for factor in term.factors)))
+    values = source_values(visits, term) if term.summary else first_values(visits, term)
+    return _stepped(values, term, visits.table["eye_index"])
+
+
+def first_values(visits: Visits, term: Term) -> pd.Series:
+    """Each eye's `source_values` at its first visit.
 
     An empty first visit is filled from the eye's other rows if the column never
     changes within an eye, and from the fellow eye if it never changes within a patient.
     """
-    eye = visits.table["eye_index"]
-    if term.mean:
-        return pd.Series(visits.numbers(term.column)).groupby(eye).mean()
     first = (visits.table["visit"] == 0).to_numpy()
-    values = per_visit(visits, term)[first].reset_index(drop=True)
+    values = source_values(visits, term)[first].reset_index(drop=True)
     if values.isna().any():
-        everywhere = visits.sheet.values(term.column, categorical=term.categorical)
+        everywhere = visits.sheet.values(term.column, categorical=values.dtype == object)
         own_rows = visits.kept[np.diff(visits.visit_of_row, prepend=-1) > 0][first]
         for key in ("eye_key", "patient_key"):
             groups = everywhere.groupby(visits.rows[key])
@@ -124,23 +117,68 @@ def per_eye(visits: Visits, term: Term) -> pd.Series:
     return values
 
 
+def _stepped(values: pd.Series, term: Term, eye: pd.Series) -> pd.Series:
+    for name, *numbers in term.steps:
+        if name in SUMMARIES:
+            values = values.groupby(eye).agg({"sd": "std"}.get(name, name)).astype(values.dtype)
+        elif name == "cut":
+            labels = np.array(band_labels(numbers), object)[np.digitize(values, numbers)]
+            values = pd.Series(labels, dtype=object).where(values.notna())
+        elif numbers:
+            values = values / numbers[0] if name == "/" else values * numbers[0]
+        elif (impossible := values < 0 if name == "sqrt" else values <= 0).any():
+            raise InputError(
+                f"'{term.label}' cannot be computed for {counted(impossible.sum(), 'value')}, such "
+                f"as {values[impossible].iloc[0]:g}. Correct them, declare them with --missing, or "
+                f"leave out {name}."
+            )
+        else:
+            values = getattr(np, name)(values)
+    if term.categorical and values.dtype != object:
+        return values.map("{:g}".format, na_action="ignore").astype(object)
+    return values
+
+
 def complete_cases(
     visits: Visits, eye_terms: Sequence[Term], visit_terms: Sequence[Term]
 ) -> Visits:
     """Leave out, with a record, the visits and then the eyes that lack a covariate."""
-    for term in visit_terms:
-        lacking = per_visit(visits, term).isna().to_numpy()
-        visits = visits.without_visits(lacking, f"no '{term.column}' value")
-    for term in eye_terms:
-        lacking = per_eye(visits, term).isna().to_numpy()
-        visits = visits.without_eyes(lacking, f"the eye has no baseline '{term.column}'")
+    for term in parts_of(visit_terms):
+        visits = visits.without_visits(
+            per_visit(visits, term).isna().to_numpy(), f"no '{term.column}' value"
+        )
+    for term in parts_of(eye_terms):
+        reason = f"no '{term.label}'" if term.summary else f"no baseline '{term.column}'"
+        visits = visits.without_eyes(
+            per_eye(visits, term).isna().to_numpy(), f"the eye has {reason}"
+        )
     return visits
 
 
-def design(terms: Sequence[Term], values: Sequence[pd.Series], rows: int) -> Floats:
+def design(terms: Sequence[Term], values: Sequence[Values], rows: int) -> Floats:
     """Numbers centred, and an indicator for each level but the reference."""
     blocks = [term.encode(column) for term, column in zip(terms, values, strict=True)]
     return np.column_stack([np.empty((rows, 0)), *blocks])
+
+
+class Counterfactual:
+    """The eyes' design, had some of their covariates been otherwise."""
+
+    def __init__(self, visits: Visits, terms: Sequence[Term]) -> None:
+        self.terms, self.eyes = terms, visits.eyes.index
+        self.observed = {
+            part.source: per_eye(visits, part) for term in terms for part in term.parts
+        }
+
+    def design(self, settings: Mapping[Any, Any]) -> Floats:
+        """`settings` gives every eye's value of a term, by that term's `source`."""
+        values = self.observed | {
+            source: pd.Series(value, self.eyes, self.observed[source].dtype)
+            for source, value in settings.items()
+        }
+        parts = [[values[part.source] for part in term.parts] for term in self.terms]
+        columns = [p if term.factors else p[0] for term, p in zip(self.terms, parts, strict=True)]
+        return design(self.terms, columns, len(self.eyes))
 
 
 def column_names(terms: Sequence[Term]) -> list[str]:

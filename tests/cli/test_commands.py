@@ -162,7 +162,7 @@ def test_doctor_names_the_remedy(cli, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "words",
     [
-        "rates eyes.csv --outcome a --outcome b",
+        "backtest eyes.csv --outcome a --outcome b",
         "rates eyes.csv --outcome a --out one --out two",
         "rates eyes.csv --outcome a --cache --no-cache",
         "simulate rnfl --eyes 10 --eyes 20",

@@ -1,7 +1,22 @@
 """`rates` and `demo`, for the command line, study files and releases."""
 
-from stanprog.core.declaration import Command, Declaration, Facts, Histogram, Release, Table
-from stanprog.mixed.declaration import COLUMNS, IMPLIED, REFERENCES, model_text
+from stanprog.core.declaration import (
+    Command,
+    Declaration,
+    Facts,
+    Histogram,
+    Release,
+    Simulator,
+    Table,
+)
+from stanprog.mixed.declaration import (
+    COLUMNS,
+    IMPLIED,
+    QUESTION_TABLES,
+    REFERENCES,
+    model_text,
+    question_text,
+)
 from stanprog.visits.declaration import BASELINE
 
 
@@ -11,9 +26,9 @@ def _methods(summary: Facts, said: Facts) -> str:
         criterion = "AIC" if said["method"] == "ml" else "leave-one-patient-out cross-validation"
         text += f" The {summary['family']} model was chosen by {criterion}."
     return (
-        f"{text} The mean rate was the mean of the eyes' true slopes, with a sandwich "
-        f"interval by patient. An eye was progressing when its slope was {said['worse']} than "
-        f"{said['threshold']} per year with probability above {said['certainty']}."
+        f"{text}{question_text(said)} The mean rate was the mean of the eyes' true slopes, with a "
+        f"sandwich interval by patient. An eye was progressing when its slope was {said['worse']} "
+        f"than {said['threshold']} per year with probability above {said['certainty']}."
     )
 
 
@@ -26,11 +41,15 @@ RELEASE = Release(
             size="eyes", counts=("not_worsening", "worsening", "slow", "moderate", "fast")
         ),
         "shares": Table(),
+        **QUESTION_TABLES,
     },
+    figures={"effects": ("effects",), "interactions": ("interactions",)},
+    eye_terms=("covariates", "by", "arm"),
     histograms={"slopes": Histogram("eyes", "slope", "Rate of change per year")},
     summary=(
         *("family", "method", "sampler", "log_likelihood", "aic"),
         *("mean_eye_slope", "mean_eye_slope_lower", "mean_eye_slope_upper"),
+        *("slowing", "slowing_lower", "slowing_upper"),
         *("chains", "draws_per_chain", "evaluations", "acceptance", "pareto_k", "divergences"),
     ),
     counts=("progressing",),
@@ -47,7 +66,7 @@ DECLARATION = Declaration(
             methods=_methods,
             references=REFERENCES,
             release=RELEASE,
-            columns=(*COLUMNS, "describe"),
+            columns=(*COLUMNS, "describe", "by", "arm"),
             implied=IMPLIED,
         ),
         "demo": Command(
@@ -59,5 +78,6 @@ DECLARATION = Declaration(
             release=RELEASE,
         ),
     },
+    simulators={"clinic": Simulator("analyses.rates.simulate:simulate_clinic", "rates")},
     rank=0,
 )

@@ -1,5 +1,6 @@
 """`rates`: from a file of visits to every eye's rate of change."""
 
+from functools import partial
 from typing import Any
 
 import pandas as pd
@@ -16,59 +17,71 @@ from stanprog.mixed.assess import assess, calibration, fitted_values
 from stanprog.mixed.estimate import Estimate, estimate
 from stanprog.mixed.eyes import Judgement, eye_table
 from stanprog.mixed.model import RatesModel, case_mix, measured_range
+from stanprog.mixed.outcomes import for_each_outcome
 from stanprog.mixed.prepare import Prepared, prepare
-from stanprog.mixed.request import PATIENT_YEARS
+from stanprog.mixed.questions import answer, cohort_tables
 from stanprog.mixed.simulate import simulate_rnfl
+from stanprog.mixed.stored_visits import stored_visits
 from stanprog.mixed.trial import true_rates
-from stanprog.visits.covariates import parse_terms, per_eye, per_visit
-from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.files import Source
+
+MEAN = ("mean_eye_slope", "mean_eye_slope_lower", "mean_eye_slope_upper")
 
 
 @takes(RatesOptions)
 def fit_rates(data: Source, **options: Any) -> Result:
     """Fit mixed models to a DataFrame or file with one row per test of one eye.
 
-    The result's tables are `population`, `eyes`, `shares`, `comparison`, `baseline`,
-    `categories` and `excluded`. With several families, all but `comparison` and
-    `categories` describe the best one.
+    The result's tables are `population`, `eyes`, `shares`, `comparison`, `baseline`, `flow`,
+    `categories` and `excluded`; covariates add `effects`, and groups add `groups` and `contrasts`.
+    With several families, all but `comparison` and `categories` describe the best one. With
+    several outcomes the tables are combined, and `result[outcome]` is each one's own result.
     """
+    keys = (*MEAN, "progressing", "slowing", "slowing_lower", "slowing_upper")
+    return for_each_outcome(partial(_fit_one, data), RatesOptions, options, keys)
+
+
+def _fit_one(data: Source, **options: Any) -> Result:
     chosen = RatesOptions.given(options)
     judgement = Judgement(chosen.direction, chosen.threshold, chosen.certainty, chosen.categories)
     with running(chosen):
         prepared = prepare(data, chosen)
         visits, cohort = prepared.visits, prepared.cohort
-        baseline = _baseline(prepared, chosen.describe)
+        included = cohort_tables(prepared, chosen.describe)
         fits = {str(f): estimate(cohort, prepared.variant(f), chosen) for f in chosen.family}
         assessed = {family: assess(fit, cohort, judgement) for family, fit in fits.items()}
         comparison = comparison_table(list(fits.values()), list(assessed.values()), cohort)
         family = comparison["family"][0]
         best, model = fits[family], _model(prepared, fits[family], assessed[family], judgement)
+        fitted = fitted_values(best, cohort, assessed[family])
+        answers = answer(prepared, best, assessed[family], fitted, chosen.univariable)
 
     eyes = eye_table(visits.eyes, best.population, cohort, assessed[family], judgement)
     rates = {"least_squares": (eyes["ols_slope"], eyes["ols_p"] < 1 - chosen.certainty)}
     rates |= {f: (e["slope"], e["p_progressing"] > chosen.certainty) for f, e in assessed.items()}
+    problems = [f"The {name} model: {text}" for name, f in fits.items() for text in f.problems]
     return Result.of(
         "rates",
         prepared.options,
-        _headline(family, assessed[family], eyes, chosen),
+        "\n".join([_headline(family, assessed[family], eyes, chosen), *answers.sentences]),
         visits.counts()
         | _figures(best, assessed[family], eyes)
+        | answers.figures
         | {"from_cache": all(f.from_cache for f in fits.values())},
-        problems=[f"The {name} model: {text}" for name, f in fits.items() for text in f.problems],
-        notes=prepared.notes + _notes(comparison),
+        problems=problems + answers.problems,
+        notes=prepared.notes + _notes(comparison) + answers.notes,
         tables={
             "population": best.table,
             "eyes": eyes,
             "shares": share_table(assessed[family]["shares"], judgement),
+            **answers.tables,
             "comparison": comparison,
-            "baseline": baseline,
             "categories": category_table(rates, judgement),
-            "excluded": visits.excluded,
+            **included,
         },
         model=model.stored(),
         draws=best.draws,
-        details=_details(prepared, fits, assessed, family),
+        details=_details(prepared, fits, assessed) | {"fitted": fitted},
     )
 
 
@@ -78,15 +91,6 @@ def demo(**options: Any) -> Result:
     chosen = vars(DemoOptions.given(options)).copy()
     cohort = simulate_rnfl(chosen.pop("eyes"), chosen["seed"])
     return fit_rates(cohort, outcome="rnfl", preset="rnfl", quality=(), **chosen)
-
-
-def _baseline(prepared: Prepared, describe: str | None) -> pd.DataFrame:
-    visits = prepared.visits
-    if describe is None:
-        more = usual_characteristics(visits, prepared.eye_terms)
-    else:
-        more = {term.column: per_eye(visits, term) for term in parse_terms(describe, visits.sheet)}
-    return baseline_table(visits, prepared.options.outcome, more)
 
 
 def _model(
@@ -113,12 +117,11 @@ def _model(
 
 
 def _figures(best: Estimate, assessed: Bundle, eyes: pd.DataFrame) -> dict[str, Any]:
-    names = ("mean_eye_slope", "mean_eye_slope_lower", "mean_eye_slope_upper")
     return {
         "family": best.variant.family,
         "method": "ml" if best.draws is None else "nuts" if best.method == "nuts" else "auto",
         "sampler": None if best.draws is None else best.method,
-        **dict(zip(names, assessed["mean_slope"], strict=True)),
+        **dict(zip(MEAN, assessed["mean_slope"], strict=True)),
         "progressing": eyes["progressing"].sum(),
         **best.checks,
     }
@@ -141,23 +144,9 @@ def _notes(comparison: pd.DataFrame) -> list[str]:
     return []
 
 
-def _details(
-    prepared: Prepared, fits: dict[str, Estimate], assessed: dict[str, Bundle], family: str
-) -> Bundle:
-    """`visits` is the kept data in the shape that `predict` reads."""
-    visits, cohort = prepared.visits, prepared.cohort
-    table = visits.table[["patient", "eye", "years"]].copy()
-    started = visits.table.groupby("patient_index")["time"].transform("min")
-    table[PATIENT_YEARS] = (visits.table["time"] - started).round(12)
-    table[prepared.options.outcome] = cohort.outcome
-    for term in prepared.eye_terms:
-        table[term.column] = per_eye(visits, term).to_numpy()[cohort.eye]
-    for term in prepared.visit_terms:
-        table[term.column] = per_visit(visits, term)
+def _details(prepared: Prepared, fits: dict[str, Estimate], assessed: dict[str, Bundle]) -> Bundle:
     return {
-        "visits": table,
-        "eye_of_visit": cohort.eye,
-        "fitted": fitted_values(fits[family], cohort, assessed[family]),
+        **stored_visits(prepared),
         "slopes": pd.DataFrame({name: eyes["slope"] for name, eyes in assessed.items()}),
         "families": {
             name: {"population": fit.table, "method": fit.method, "checks": fit.checks}

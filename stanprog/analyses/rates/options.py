@@ -3,11 +3,11 @@
 import dataclasses
 
 from stanprog.core.options import MAX_SIMULATED_EYES, Options, option
-from stanprog.mixed.options import ModelOptions
+from stanprog.mixed.options import QuestionOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RatesOptions(ModelOptions):
+class RatesOptions(QuestionOptions):
     certainty: float = option(
         0.95, "Probability above which an eye counts as progressing.", low=0.5, high=1
     )

@@ -132,13 +132,19 @@ def choose_predictors(
 
 
 def _terms(formula: str, visits: Visits) -> list[Term]:
-    terms = {visits.sheet.column(t.column).name: t for t in parse_terms(formula, visits.sheet)}
+    parsed = parse_terms(formula, visits.sheet)
+    for term in (term for term in parsed if term.factors or (term.steps and not term.summary)):
+        raise InputError(
+            f"A tree finds its own cuts and interactions. In place of '{term.label}', list the "
+            "columns."
+        )
+    terms = {visits.sheet.column(term.column).name: term for term in parsed}
     if len(terms) > MAX_PREDICTORS:
         raise InputError(f"There are over {MAX_PREDICTORS} predictors, the limit. Use fewer.")
-    if averaged := [term.column for term in terms.values() if term.mean]:
+    for term in (term for term in parsed if term.summary):
         raise InputError(
-            f"mean({averaged[0]}) draws on later visits, which a prediction cannot know. "
-            f"Use {averaged[0]} itself."
+            f"{term.summary}({term.column}) draws on later visits, which a prediction cannot know. "
+            f"Use {term.column} itself."
         )
     return list(terms.values())
 

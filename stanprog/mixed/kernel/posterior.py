@@ -28,17 +28,23 @@ CHUNK, SKEWED_CHUNK = 16384, 2048
 class Chunk(NamedTuple):
     """Some eyes' posteriors. `own` is `mixture` without the fellows' effects.
 
-    `rate_by_draw` and `log_likelihood` keep the population's draws apart, along the axis before
-    the eyes'. Fellow eyes each hold half of their cluster's log-likelihood. `with_fixed` is the
+    `components` and `log_likelihood` keep the population's draws apart, along the axis before
+    the eyes'. `components` are the cluster's, in which the eyes are on one `side`.
+    Fellow eyes each hold half of their cluster's log-likelihood. `with_fixed` is the
     covariance of `mixture`'s effects with the fixed coefficients, as (effects, eyes, coefficients).
     """
 
     eyes: Ints
     mixture: Mixture
     own: Mixture
-    rate_by_draw: Scalar
+    components: Components
+    side: int
     log_likelihood: Floats
     with_fixed: Floats
+
+    @property
+    def rate_by_draw(self) -> Scalar:
+        return self.components.effect(self.side * len(self.own.mean) + SLOPE)
 
     def expected(self, owner: Ints, weights: Floats, fixed: Floats, shift: Floats) -> Scalar:
         """A weighted sum of the effects of each eye in `owner`, plus its row of the fixed columns.
@@ -89,9 +95,10 @@ class Population:
     def expected(self, eye_design: Floats) -> Floats:
         """The effects that the covariates predict, as (effects, draws, eyes)."""
         design = self.variant.design
+        draws = design.through_baseline(self.draws, 1)
         weights = np.zeros((len(design.effects), len(self), 1 + eye_design.shape[1]))
         for term in design.eye_terms:
-            weights[term.effect, :, term.column] = self.draws[term.name]
+            weights[term.effect, :, term.column] = draws[term.name]
         return weights[..., :1] + weights[..., 1:] @ eye_design.T
 
     def fixed_effects(self) -> Floats:
@@ -148,8 +155,9 @@ class Population:
             for side in sides:
                 order = np.roll(np.arange(len(eyes) * effects), -side * effects)
                 mixtures = pooled.of_effects(order), pooled.of_effects(order[:effects])
-                rate = components.effect(order[SLOPE])
-                chunks.append(Chunk(eyes[side], *mixtures, rate, share, with_fixed[order]))
+                chunks.append(
+                    Chunk(eyes[side], *mixtures, components, side, share, with_fixed[order])
+                )
         return chunks
 
     def _integrate(

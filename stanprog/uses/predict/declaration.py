@@ -16,10 +16,14 @@ DECLARATION = Declaration(
             inputs=("model", "data"),
             report_by_default=False,
             methods=_methods,
-            release=Release(summary=("kind", "unit")),
+            release=Release(summary=("kind", "unit"), counts=("expected_reached",)),
             columns=("age",),
         )
     },
-    hooks={"forecast": "uses.predict.predict:forecast_from"},
+    hooks={
+        "forecast": "uses.predict.predict:forecast_from",
+        "slope draws": "uses.predict.draws:slope_draws",
+        "log-likelihood": "uses.predict.draws:patient_log_likelihood",
+    },
     rank=10,
 )

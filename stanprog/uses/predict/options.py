@@ -2,6 +2,7 @@
 
 import dataclasses
 
+from stanprog.core.errors import InputError
 from stanprog.core.options import option
 from stanprog.visits.options import FileOptions, check_range
 
@@ -17,7 +18,11 @@ class PredictOptions(FileOptions):
     until: float | None = option(
         None, "Also give the time until each eye's trend reaches this value, such as -20."
     )
-    age: str | None = option(None, "Column of ages, for a growth model's age of onset.")
+    age: str | None = option(None, "Column of ages, for ages of onset, --by-age and --pages.")
+    by_age: float | None = option(
+        None, "Also give each eye's chance of passing --until by this age.", low=0, high=125
+    )
+    pages: bool = option(False, "Also write patients.html, with a printable page per patient.")
     valid_range: tuple[float, ...] | None = option(
         None, "Lowest and highest value that a forecast can take (default: the model's range)."
     )
@@ -25,3 +30,7 @@ class PredictOptions(FileOptions):
     def __post_init__(self) -> None:
         super().__post_init__()
         check_range(self.valid_range)
+        if self.by_age is not None and (self.until is None or self.age is None):
+            raise InputError(
+                "--by-age needs --until, the value to pass, and --age, the column of ages."
+            )

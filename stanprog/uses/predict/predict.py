@@ -5,18 +5,24 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.core.arrays import Floats
+from stanprog.core.bundle import Bundle
 from stanprog.core.errors import InputError, counted
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
-from stanprog.mixed.request import PATIENT_YEARS, Request
+from stanprog.mixed.request import Request
+from stanprog.mixed.stored_visits import as_input
+from stanprog.uses.predict.by_age import chance_by_age, patient_pages, require_few_pages
 from stanprog.uses.predict.options import PredictOptions
 from stanprog.uses.stored import FittedModel, ModelSource, inherited, open_model
+from stanprog.visits.ages import baseline_ages
 from stanprog.visits.covariates import complete_cases, per_visit
 from stanprog.visits.files import Source
 from stanprog.visits.options import CohortOptions
 from stanprog.visits.rules import apply_test_rules, quality_column
 from stanprog.visits.table import Visits, read_visits
+from stanprog.visits.terms import parts_of
 
 MAX_FORECASTS = 20_000_000
 SHOWN_EYES = 12
@@ -30,27 +36,39 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
     forecast, and so are the times in `at`. The tables are `eyes`, `forecast` and `excluded`.
     """
     stored = open_model(model)
-    chosen = _options(stored, options)
-    with running(chosen):
-        request, notes = _request(stored, data, chosen)
+    with running(chosen := _options(stored, options)):
+        request, notes = read_request(stored, data, options)
+        if chosen.pages:
+            require_few_pages(request)
+        ages = baseline_ages(request.visits, chosen.age, request.years) if chosen.age else None
         eyes, forecast, remarks = stored.score(request)
+        details: Bundle = {"shown": _shown(request, eyes, stored)}
+        if ages is not None and chosen.by_age is not None:
+            eyes["p_reached"] = chance_by_age(stored, request, ages, chosen.by_age)
+            remarks += _age_notes(ages, chosen.by_age)
+        if chosen.pages:
+            details["pages"] = patient_pages(stored, request, ages, chosen.by_age)
     visits, wanted = request.visits, request.wanted
     rows = pd.array(np.append(visits.table["row"], 0)[wanted["line"]], dtype="Int64")
     rows[wanted["line"] < 0] = pd.NA
     names = visits.eyes[["patient", "eye"]].iloc[wanted["eye_index"]].reset_index(drop=True)
     forecast = pd.concat([names, wanted["years"], forecast], axis=1).assign(row=rows)
+    if ages is not None:
+        forecast["age"] = ages[wanted["eye_index"]] + wanted["years"]
+    expected = {"expected_reached": eyes["p_reached"].sum()} if "p_reached" in eyes else {}
     problems, more = inherited(stored)
     return Result.of(
         "predict",
         chosen,
-        _headline(eyes, forecast),
+        _headline(eyes, forecast, chosen),
         visits.counts()
+        | expected
         | {"visits": np.isfinite(request.outcome).sum(), "forecasts": len(forecast)}
         | {"kind": stored.kind, "unit": stored.unit},
         problems=problems,
-        notes=more + notes + remarks,
+        notes=more + visits.cohort_notes() + notes + remarks,
         tables={"eyes": eyes, "forecast": forecast, "excluded": visits.excluded},
-        details={"shown": _shown(request, eyes, stored)},
+        details=details,
     )
 
 
@@ -60,12 +78,8 @@ def forecast_from(result: Result, data: Source | None, options: dict[str, Any]) 
         open_model(result)
         if options.get("at") is None:
             raise InputError("Give the years to forecast, such as at=[1, 2, 5], or new data.")
-        visits = result.details["visits"]
-        named = (visits["eye"] != "").any()
-        data = visits if named else visits.drop(columns="eye")
-        time = PATIENT_YEARS if PATIENT_YEARS in visits else "years"
-        columns = {"patient": "patient", "eye": "eye" if named else "", "time": time}
-        options = columns | {"time_unit": "years", "field_points": ""} | options
+        data, reading = as_input(result.details)
+        options = reading | options
     return predict(result, data, **options).forecast
 
 
@@ -81,9 +95,10 @@ def _blank(value: Any) -> bool:
     return isinstance(value, str) and not value
 
 
-def _request(
-    stored: FittedModel, data: Source, options: PredictOptions
+def read_request(
+    stored: FittedModel, data: Source, given: dict[str, Any]
 ) -> tuple[Request, list[str]]:
+    options = _options(stored, given)
     name = str(options.outcome)
     visits = read_visits(data, options, [name], keep_empty=True)
     visits, notes = _measured_as_fitted(stored, visits, name)
@@ -120,7 +135,7 @@ def _measured_as_fitted(stored: FittedModel, visits: Visits, name: str) -> tuple
     stops = [column for column in rules.get("stop_after", ()) if sheet.has(column)]
     applied = {"valid_range": rules.get("valid_range"), "quality": quality, "stop_after": stops}
     judged = apply_test_rules(visits, CohortOptions.given({"outcome": name} | applied))
-    for term in stored.visit_covariates:
+    for term in parts_of(stored.visit_covariates):
         if np.isfinite(outcome).any() or sheet.has(term.column):
             lacking = per_visit(judged, term).isna().to_numpy()
             judged = judged.without_visits(lacking, f"no '{term.column}' value")
@@ -133,10 +148,25 @@ def _measured_as_fitted(stored: FittedModel, visits: Visits, name: str) -> tuple
     return visits, notes
 
 
-def _headline(eyes: pd.DataFrame, forecast: pd.DataFrame) -> str:
+def _age_notes(ages: Floats, age: float) -> list[str]:
+    cases = {
+        f"were past {age:g} at their first visit, so p_reached is their chance at that visit": ages
+        > age,
+        "have no age, and so no p_reached": np.isnan(ages),
+    }
+    return [f"{counted(eyes.sum(), 'eye')} {text}." for text, eyes in cases.items() if eyes.any()]
+
+
+def _headline(eyes: pd.DataFrame, forecast: pd.DataFrame, options: PredictOptions) -> str:
     text = f"Scored {counted(len(eyes), 'eye')} and made {counted(len(forecast), 'forecast')}."
     if "progressing" in eyes:
         text += f" Progressing: {eyes['progressing'].sum():,}."
+    if "p_reached" in eyes:
+        chances = eyes["p_reached"]
+        text += (
+            f" By age {options.by_age:g}, {chances.sum():,.1f} eyes ({chances.mean():.1%}) are "
+            f"expected to pass {options.until:g}, if all live so long."
+        )
     return text
 
 

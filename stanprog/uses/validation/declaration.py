@@ -38,7 +38,9 @@ DECLARATION = Declaration(
             release=Release(
                 tables={
                     "errors": Table(size="forecasts"),
-                    "errors_by_visit": Table(size="forecasts", within=("history", "method")),
+                    "errors_by_visit": Table(
+                        size="forecasts", within=("history", "method"), nested=True
+                    ),
                     "differences": Table(),
                 },
                 figures={"errors": ("errors_by_visit",)},

@@ -1,0 +1,144 @@
+"""What the mixed model cannot be fitted to, and the terms that a cohort cannot identify."""
+
+import dataclasses
+
+import numpy as np
+
+from stanprog.core.errors import InputError
+from stanprog.mixed.design import Design
+from stanprog.mixed.options import ModelOptions
+from stanprog.visits import covariates
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.header import normal
+from stanprog.visits.least_squares import least_squares
+from stanprog.visits.terms import Term, parts_of
+
+LEAST_EYES = 5
+LEAST_SHARED_DAYS = 10
+RESERVED = {
+    "intercept",
+    "slope",
+    "noise_scale",
+    "same_day_share",
+    "tail_df",
+    "noise_df",
+    "shape",
+    "chain",
+    "draw",
+} | {
+    f"{level}_{name}"
+    for level in ("eye", "patient")
+    for name in ("intercept_scale", "slope_scale", "correlation")
+}
+
+
+def check_names(eye_terms: list[Term], visit_terms: list[Term], options: ModelOptions) -> None:
+    names = [normal(term.label) for term in eye_terms + visit_terms]
+    for name in names:
+        if name in RESERVED or ("sech" in options.family and name in ("b", "c", "t")):
+            raise InputError(f"A covariate cannot be called '{name}'. Rename that column.")
+        if names.count(name) > 1:
+            raise InputError(
+                f"The covariate '{name}' is given twice. Keep one, or copy the column."
+            )
+    for part in (part for term in visit_terms for part in term.parts if part.summary):
+        raise InputError(f"{part.summary}(...) gives one value per eye. Move it to --covariates.")
+    parts = parts_of(eye_terms + visit_terms)
+    if normal(options.outcome) in [normal(part.column) for part in parts]:
+        raise InputError(
+            f"The outcome '{options.outcome}' cannot be its own covariate: a measurement shares "
+            "its noise with the series, and invents an effect. For the true starting level, write "
+            "'baseline'."
+        )
+
+
+def against_same_day(options: ModelOptions, cohort: Cohort) -> str:
+    """Only eyes with a third visit have residuals, in which a shared day could show."""
+    if options.nest == "eye":
+        return (
+            "--nest eye takes the eyes as independent"
+            if (cohort.fellow >= 0).any()
+            else "no patient has two eyes"
+        )
+    informative = (cohort.visits > 2)[cohort.eye]
+    if (
+        informative & (cohort.same_day >= 0) & informative[cohort.same_day]
+    ).sum() < 2 * LEAST_SHARED_DAYS:
+        return f"fellow eyes with three or more visits share fewer than {LEAST_SHARED_DAYS} days"
+    return ""
+
+
+def against_first_visit(plain: Design, cohort: Cohort) -> str:
+    if (cohort.visits > 2).sum() < LEAST_EYES:
+        return f"fewer than {LEAST_EYES} eyes have a third visit"
+    try:
+        check_covariates(cohort, dataclasses.replace(plain, first_visit=True))
+    except InputError:
+        return "the visit covariates already mark the first visit"
+    return "a covariate has its name" * (
+        "first_visit" in [*plain.eye_columns, *plain.visit_columns]
+    )
+
+
+def check_outcome(cohort: Cohort, options: ModelOptions) -> None:
+    outcome = options.outcome
+    if cohort.eyes < LEAST_EYES:
+        raise InputError(f"Too few eyes: a mixed model needs {LEAST_EYES}. Add more eyes.")
+    if np.ptp(cohort.outcome) == 0:
+        raise InputError(
+            f"The outcome '{outcome}' is constant ({cohort.outcome[0]:g} at every visit), so it "
+            "has no rate. Check --outcome."
+        )
+    if (cohort.visits > 1).sum() < 2:
+        raise InputError(
+            "Fewer than two eyes have a second visit, so there is no rate to estimate. Check "
+            "--patient and --time, or add follow-up visits."
+        )
+    spare = np.maximum(cohort.visits - 2, 0).sum()
+    if spare > 2 and least_squares(cohort).rss.sum() < 1e-12 * spare * cohort.outcome.var():
+        raise InputError(
+            f"In every eye '{outcome}' is constant or lies exactly on a line, so there is no noise "
+            "to model. Check that --outcome names the measurement itself."
+        )
+
+
+def check_third_visits(cohort: Cohort) -> None:
+    """Without them, only very different intervals can tell noise from differences in slope."""
+    intervals = cohort.years[cohort.order == 1]
+    if cohort.visits.max() < 3 and intervals.std() < intervals.mean() / 4:
+        raise InputError(
+            "No eye has a third visit, and all have their second after about the same time, so "
+            "noise and the eyes' slopes cannot be told apart. Add a third visit for some eyes."
+        )
+
+
+def check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
+    """Noise-free clusters gain σ^-df as σ falls, and the others lose only σ each at noise_df = 1.
+
+    Where the gain wins, the posterior has no peak.
+    """
+    cluster = cohort.patient if options.nest == "patient" else np.arange(cohort.eyes)
+    spare = np.bincount(cluster, np.maximum(cohort.visits - 2, 0))
+    exact = np.bincount(cluster, least_squares(cohort).rss) < 1e-12 * cohort.outcome.var()
+    if spare[exact].sum() > max(0.8 * (~exact).sum(), 2):
+        raise InputError(
+            f"In {(exact & (spare > 0))[cluster].sum():,} eyes '{options.outcome}' never leaves a "
+            "straight line, as at a floor or ceiling, so varying noise would shrink to nothing. "
+            "Leave out values at that limit with --valid-range, or use --noise constant."
+        )
+
+
+def check_covariates(cohort: Cohort, design: Design) -> None:
+    if cohort.eyes < len(design.eye_columns) + LEAST_EYES:
+        raise InputError(
+            f"Too few eyes: {cohort.eyes} cannot support {len(design.eye_columns)} covariate "
+            "columns. Use fewer covariates."
+        )
+    _, random, fixed, by_eye = design.matrices(cohort)
+    by_eye, terms = np.column_stack([np.ones(cohort.eyes), by_eye]), design.eye_terms[1:]
+    terms.sort(key=lambda term: term.effect)
+    columns = [random[:, term.effect] * by_eye[cohort.eye, term.column] for term in terms]
+    names = ["time" if term.name == "slope" else term.name for term in terms]
+    covariates.require_independent(
+        np.column_stack([*columns, fixed]), [*names, *design.fixed_names]
+    )
