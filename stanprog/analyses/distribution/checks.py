@@ -5,6 +5,7 @@ import pandas as pd
 from scipy import special
 
 from stanprog.analyses.distribution import sentences
+from stanprog.analyses.distribution.bootstrap import METHODS
 from stanprog.analyses.distribution.deconvolve import Deconvolved
 from stanprog.analyses.distribution.options import DistributionOptions
 from stanprog.analyses.distribution.sample import WHOLE, Sample
@@ -30,11 +31,10 @@ def problems(fits: pd.DataFrame, deconvolved: dict[str, Deconvolved]) -> list[st
         for group, one in deconvolved.items()
         for text in one.problems
     ]
-    if len(failed := fits.query("status == 'failed' and method == 'flexible'")):
+    unsettled = fits[fits["status"] == "failed"]
+    if len(failed := unsettled[unsettled["method"] == "flexible"]):
         found.append(f"The search did not settle for {_named(failed)}. Add eyes or visits.")
-    if len(
-        failed := fits.query("status == 'failed' and method in ['least_squares', 'likelihood']")
-    ):
+    if len(failed := unsettled[unsettled["method"].isin(METHODS)]):
         found.append(f"The search did not settle for {_named(failed)}. Try another --bin-width.")
     if len(failed := fits[fits["resamples_failed"] > MOST_FAILURES * fits["resamples"]]):
         found.append(
@@ -85,9 +85,8 @@ def tail_check(
         chances = special.ndtr(sign * (limit - midpoints) / found.errors[:, None])
         expected = chances.mean(axis=0) @ truth.masses
         figures |= {f"measured_{name}": measured, f"expected_{name}": expected}
-        if abs(measured - expected) > max(
-            3 * np.sqrt(expected / len(sample.slopes)), 0.1 * expected
-        ):
+        error = np.sqrt(expected / len(sample.slopes))
+        if abs(measured - expected) > max(3 * error, 0.1 * expected):
             cautions.append(
                 f"The flexible fit misfits a tail: {measured:.1%} of measured slopes are {name}, "
                 f"where the fit and its noise predict {expected:.1%}. Eyes with short or noisy "

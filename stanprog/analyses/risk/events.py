@@ -16,6 +16,7 @@ from stanprog.visits.times import read_times
 EPSILON = 1e-9
 # The eyes with the event that it takes to tell whether follow-up stops there.
 LEAST_TO_JUDGE = 10
+# An event time this many years from the eye's first visit is a code for none.
 LONGEST_GAP = 50
 _ANSWERS = {
     **dict.fromkeys(["1", "true", "t", "yes", "y", "present"], 1.0),
