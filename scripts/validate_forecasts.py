@@ -1,6 +1,9 @@
 """Forecasts on the real cohorts in STANPROG_COHORTS, and detection beside the paper's Table 7."""
 
+import itertools
 import os
+import sys
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -10,10 +13,10 @@ from stanprog.mixed.simulate import RNFL_PAPER, simulate_cohort
 
 PROTOCOL = {"min_visits": 5, "min_follow_up": 2, "folds": 3, "bootstrap": 0, "method": "ml"}
 QUIET = {"cache": False, "progress": False}
+THRESHOLDS = (-3, -6, -12, -20)
 MODELS = {
     "default": {},
     "uncalibrated": {"calibrate": False},
-    "gaussian": {"family": "gaussian", "nest": "eye", "noise": "constant"},
 }
 
 
@@ -32,11 +35,53 @@ def forecasts(cohorts: Path) -> None:
     }
     for cohort in (fields, acuity):
         for name, model in MODELS.items():
-            history = [2, 3, 4, 6, 8] if name == "default" else 3
-            print(cohort["outcome"], name, errors(**cohort, **model, history=history), sep="\n")
-    splits = pd.concat(errors(**fields, history=3, seed=seed) for seed in range(1, 6))
-    print("Five other splits", splits[splits["method"] == "student"], sep="\n")
-    print("Bayesian fits", errors(**fields, history=3, method="auto"), sep="\n")
+            print(
+                cohort["outcome"],
+                name,
+                errors(**cohort, **model, history=[3, 6]),
+                sep="\n",
+                flush=True,
+            )
+
+
+def held_out(cohorts: Path) -> pd.DataFrame:
+    """The real fields' later visits, forecast by a model of other patients, for each threshold."""
+    fields, parts = pd.read_csv(cohorts / "uwhvf_visits.csv"), []
+    eyes = fields.groupby(["patient", "eye"])
+    fields = fields.assign(visit=eyes.cumcount(), baseline=eyes["mtd"].transform("first"))
+    # The mean of a visit and its two neighbours stands for the trend, which is never seen.
+    fields["local"] = (eyes["mtd"].shift(1) + fields["mtd"] + eyes["mtd"].shift(-1)) / 3
+    fields = fields[(eyes["mtd"].transform("size") >= 5) & (eyes["years"].transform("max") >= 2)]
+    for fold in range(3):
+        fit = stanprog.fit_rates(
+            fields[fields["patient"] % 3 != fold], outcome="mtd", method="ml", **QUIET
+        )
+        new = fields[fields["patient"] % 3 == fold].reset_index(drop=True)
+        for history, until in itertools.product((3, 6), THRESHOLDS):
+            hidden = new.assign(mtd=new["mtd"].where(new["visit"] < history))
+            found = stanprog.predict(fit, hidden, until=until, **QUIET)
+            forecast = found.forecast.merge(found.eyes[["patient", "eye", "slope"]])
+            seen = new.loc[forecast["row"] - 2, ["mtd", "local", "baseline", "visit"]].reset_index(
+                drop=True
+            )
+            parts.append(forecast.join(seen).assign(history=history, until=until))
+    return pd.concat(parts, ignore_index=True)
+
+
+def subgroups(cohorts: Path) -> None:
+    table = held_out(cohorts)
+    once = table[table["until"] == THRESHOLDS[0]].eval("covered = lower <= mtd <= upper")
+    bands = pd.cut(once["baseline"], [-40, -20, -12, -6, -3, 20])
+    print(once.groupby(["history", bands], observed=True)["covered"].agg(["mean", "size"]).round(3))
+    for history, rows in once.groupby("history"):
+        fastest = rows["slope"] < rows.drop_duplicates(["patient", "eye"])["slope"].quantile(0.1)
+        print(f"From {history} visits, the fastest tenth: {rows['covered'][fastest].mean():.1%}")
+    # The neighbour before must itself be a later visit.
+    table = table[table["local"].notna() & (table["visit"] > table["history"])]
+    for chance in (0.1, 0.5, 0.9):
+        near = table[(table["p_past"] - chance).abs() < 0.05]
+        passed = (near["local"] < near["until"]).mean()
+        print(f"Given {near['p_past'].mean():.1%}, {passed:.1%} of {len(near):,} had passed")
 
 
 def detection() -> None:
@@ -61,5 +106,8 @@ def detection() -> None:
 
 if __name__ == "__main__":
     pd.options.display.max_columns, pd.options.display.width = 20, 120
-    forecasts(Path(os.environ["STANPROG_COHORTS"]))
-    detection()
+    folder = Path(os.environ["STANPROG_COHORTS"])
+    studies = {"forecasts": partial(forecasts, folder), "subgroups": partial(subgroups, folder)}
+    studies["detection"] = partial(detection)
+    for name in sys.argv[1:] or studies:
+        studies[name]()

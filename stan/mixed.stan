@@ -35,10 +35,10 @@ functions {
 }
 data {
   int<lower=1, upper=4> family; // gaussian, student, loggamma, sech
-  int<lower=1, upper=2> levels; // The eye, and the patient when nested.
   int<lower=0, upper=1> varying;
   int<lower=0, upper=1> same_day;
   int<lower=2> effects;
+  int<lower=0, upper=effects> shared_effects; // The first effects, which the patient has too.
   
   // A per-eye coefficient moves one effect, by one column. Column 1 is the constant.
   int<lower=0> eye_columns;
@@ -74,6 +74,7 @@ data {
 }
 transformed data {
   int partials = packed_length(effects - 1);
+  int shared_partials = packed_length(shared_effects - 1);
   int longest = max(lengths);
   array[blocks, longest] real block_numbers;
   array[blocks, 9] int block_sizes;
@@ -84,14 +85,14 @@ transformed data {
                                   {effects, eye_columns, visit_columns, family, pointwise});
   }
   // Under the LKJ prior, a partial correlation given j - 1 effects has density (1 - r^2)^power.
-  vector[levels * partials] lkj_power;
+  vector[partials + shared_partials] lkj_power;
   {
     int at = 0;
-    for (level in 1 : levels) {
-      for (i in 2 : effects) {
+    for (size in {effects, shared_effects}) {
+      for (i in 2 : size) {
         for (j in 1 : (i - 1)) {
           at += 1;
-          lkj_power[at] = prior_correlation - 1 + (effects - 1 - j) / 2.0;
+          lkj_power[at] = prior_correlation - 1 + (size - 1 - j) / 2.0;
         }
       }
     }
@@ -100,8 +101,8 @@ transformed data {
 parameters {
   vector<multiplier=steps>[eye_terms + visit_columns] coefficients;
   // The eye's, and then the patient's.
-  vector<lower=0>[levels * effects] scales;
-  vector<lower=-1, upper=1>[levels * partials] correlations;
+  vector<lower=0>[effects + shared_effects] scales;
+  vector<lower=-1, upper=1>[partials + shared_partials] correlations;
   real<lower=0> noise_scale;
   vector<lower=-max_share, upper=max_share>[same_day] same_day_share;
   vector<lower=min_tail_df, upper=max_df>[family == 2] tail_df;
@@ -128,9 +129,12 @@ transformed parameters {
     vector[1 + visit_columns] mix = append_row(1, -tail(coefficients, visit_columns)) / noise_scale;
     matrix[effects, effects] eye = covariance_factor(head(scales, effects) / noise_scale,
                                      head(correlations, partials));
-    matrix[effects, effects] patient = covariance_factor(
-                                         (levels - 1) * tail(scales, effects) / noise_scale,
-                                         tail(correlations, partials));
+    matrix[effects, effects] patient = rep_matrix(0, effects, effects);
+    if (shared_effects > 0) {
+      patient[ : shared_effects,  : shared_effects] = covariance_factor(
+                                                        tail(scales, shared_effects) / noise_scale,
+                                                        tail(correlations, shared_partials));
+    }
     // The skewed variable is the part of the slope that the level does not explain.
     vector[effects] skewed = eye[ : , 2];
     if (family > 2) {

@@ -33,6 +33,8 @@ GOOD = 0.9
 DRAWS_PER_ESS = 2.2
 # Proposals per wanted effective draw, past which NUTS is the cheaper sampler.
 BUDGET = 200
+# The greatest weight over the mean, below which no proposal can hold a chain for long.
+EVEN_WEIGHTS = 6
 NUTS_ATTEMPTS = ((1, 0.9), (2, 0.99))
 
 
@@ -127,7 +129,7 @@ class _Sampler:
                 more = draws + WARM_UP * self.options.chains - size
             else:
                 found = self.chained(own, spent)
-                sound = found.checks["pareto_k"] <= diagnostics.MAX_PARETO_K
+                sound = found.checks["pareto_k"] <= diagnostics.MAX_PARETO_K or _even(own.weights)
                 if sound and not found.problems:
                     return found
                 serves = sound and diagnostics.least_ess(found.table) > 0.5 * wanted
@@ -202,6 +204,11 @@ def _metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:
             held = step
         path.append(held)
     return path
+
+
+def _even(log_weights: Floats) -> bool:
+    """Where all weights are nearly equal, a few mild ones can give their tail any Pareto k."""
+    return bool(1 / np.exp(log_weights - log_weights.max()).mean() < EVEN_WEIGHTS)
 
 
 def _pareto_k(log_weights: Floats) -> float:

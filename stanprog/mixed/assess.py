@@ -14,6 +14,7 @@ from stanprog.mixed.averages import Average, by_patient
 from stanprog.mixed.calibrate import calibrate
 from stanprog.mixed.calibration import Calibration
 from stanprog.mixed.comparison import leave_patient_out, log_likelihoods, waic_terms
+from stanprog.mixed.design import CHANGE
 from stanprog.mixed.estimate import Estimate
 from stanprog.mixed.eyes import Judgement, summarise_eyes
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summariser, Summary
@@ -25,24 +26,24 @@ from stanprog.visits.cohort import Cohort
 def assess(found: Estimate, cohort: Cohort, judgement: Judgement) -> Bundle:
     """The columns of `summarise_eyes`, with `mean_slope` and `shares` as estimates and limits.
 
-    `slope_by_draw` and `patient_log_likelihood` serve other averages. A Bayesian fit adds `waic`,
-    and each patient's `elpd` and `pareto_k`.
+    The entries `*_by_draw` and `patient_log_likelihood` serve other averages. A Bayesian fit adds
+    `waic`, and each patient's `elpd` and `pareto_k`.
     """
 
     def compute() -> Bundle:
-        population, design = found.population, found.variant.design
+        population, variant = found.population, found.variant
+        sites = population.sites(cohort)
         own: list[Summariser] = [partial(summarise_eyes, judgement), partial(_below, judgement)]
         by_draw: list[Summariser] = [partial(_by_draw, judgement), log_likelihoods]
         if found.draws:
-            matrices = design.matrices(cohort)
-            waic = partial(waic_terms, cohort, matrices, population.visit_shift(matrices.fixed))
-            eyes: Bundle = population.summarise(cohort, [*own, *by_draw, waic], "Scoring the eyes")
+            own += [*by_draw, partial(waic_terms, cohort, variant.design.matrices(cohort), variant)]
+        eyes: Bundle = population.summarise(cohort, own, "Scoring the eyes", sites)
+        if found.draws:
             eyes["waic"] = float(-2 * eyes["waic"].sum())
-            program, by_eye = Program(cohort, found.variant, PRIORS), eyes["log_likelihood"]
+            program, by_eye = Program(cohort, variant, PRIORS, sites=sites), eyes["log_likelihood"]
             eyes["elpd"], eyes["pareto_k"] = leave_patient_out(program, found.draws, by_eye)
         else:
-            eyes = population.summarise(cohort, own, "Scoring the eyes")
-            eyes |= Population(found.variant, found.wide).summarise(cohort, by_draw)
+            eyes |= Population(variant, found.wide).summarise(cohort, by_draw, sites=sites)
         return _with_averages(eyes, cohort, judgement)
 
     ingredients = [cohort, found.variant, found.few, found.wide, found.draws, judgement]
@@ -50,7 +51,7 @@ def assess(found: Estimate, cohort: Cohort, judgement: Judgement) -> Bundle:
 
 
 def _below(judgement: Judgement, chunk: Chunk) -> Summary:
-    rate = chunk.mixture.rate()
+    rate = chunk.rate()
     return {"below": (chunk.eyes, np.array([rate.cdf(edge) for edge in judgement.edges]))}
 
 
@@ -59,15 +60,21 @@ def _by_draw(judgement: Judgement, chunk: Chunk) -> Summary:
 
     Only the totals' variation counts, so normal components serve.
     """
-    weight, centre, variance, _ = chunk.rate_by_draw
+    weight, centre, variance, _ = rate = chunk.rate_by_draw()
     kept = weight > 1e-4
     draw, draws = np.nonzero(kept)[1], weight.shape[1]
     share, middle, sd = weight[kept], centre[kept], np.sqrt(variance[kept])
     totals = [
         np.bincount(draw, share * special.ndtr((e - middle) / sd), draws) for e in judgement.edges
     ]
-    slopes = {"slope_by_draw": (chunk.eyes, chunk.rate_by_draw.mean())}
-    return slopes | {"totals": (chunk.eyes[:1], np.array(totals)[..., None])}
+    effects = [chunk.effect_by_draw(effect) for effect in range(len(chunk.own.mean))]
+    found = {"slope_by_draw": rate.mean(), "effects_by_draw": np.array([e.mean() for e in effects])}
+    if len(effects) > CHANGE:
+        faster = effects[CHANGE].cdf(0)
+        found["p_slowed_by_draw"] = 1 - faster if judgement.direction > 0 else faster
+    return {name: (chunk.eyes, values) for name, values in found.items()} | {
+        "totals": (chunk.eyes[:1], np.array(totals)[..., None])
+    }
 
 
 def _with_averages(eyes: Bundle, cohort: Cohort, judgement: Judgement) -> Bundle:
@@ -98,4 +105,6 @@ def calibration(found: Estimate, cohort: Cohort, options: ModelOptions) -> Calib
 def fitted_values(found: Estimate, cohort: Cohort, eyes: Bundle) -> Floats:
     design = found.variant.design
     course = (design.random(cohort) * eyes["effects"].T[cohort.eye]).sum(axis=1)
-    return np.asarray(course + found.population.visit_shift(design.fixed(cohort))[0])
+    return np.clip(
+        course + found.population.visit_shift(design.fixed(cohort))[0], *found.variant.bounds
+    )

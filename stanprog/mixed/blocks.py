@@ -6,6 +6,7 @@ Stan and NumPy read the same blocks. `stan/blocks.stanfunctions` describes the n
 from __future__ import annotations
 
 import dataclasses
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,6 +16,23 @@ from stanprog.visits.cohort import Cohort
 
 # A block is padded to its longest series, so those far longer than this get blocks of their own.
 USUAL_VISITS = 32
+
+
+class Sites(NamedTuple):
+    """What stands in for each visit when some are censored: see `kernel/censored.py`.
+
+    `side` is 1 at the floor and -1 at the ceiling. A visit that was measured has side 0, its own
+    value, a weight of 1, a count of 1 `visits`, and a `log_constant` of 0.
+    """
+
+    side: Floats
+    value: Floats
+    weight: Floats
+    visits: Floats
+    log_constant: Floats
+
+    def only(self, which: Any) -> Sites:
+        return Sites._make(part[which] for part in self)
 
 
 def split_clusters(cohort: Cohort, nested: bool, most_eyes: int) -> list[Ints]:
@@ -40,22 +58,34 @@ class Block:
     """
 
     eyes: Ints
-    visits: Ints
+    visits: Floats
     shared_days: Ints
+    log_constant: Floats
     zz: Floats  # (groups, size, size, clusters)
     zw: Floats  # (groups, width, size, clusters)
     roots: Floats  # (width, groups, depth, clusters): R of the QR decomposition of W
     covariates: Floats  # (columns, eyes, clusters)
 
     @classmethod
-    def of(cls, cohort: Cohort, matrices: Matrices, eyes: Ints, same_day: bool) -> Block:
+    def of(
+        cls, cohort: Cohort, matrices: Matrices, eyes: Ints, same_day: bool, sites: Sites | None
+    ) -> Block:
+        """With `sites`, the outcome must be their values. A censored visit shares no day."""
         counts = cohort.visits[eyes]
         places = np.arange(max(counts.max(), 1))
         visit = np.where(places < counts[..., None], cohort.starts[eyes][..., None] + places, -1)
         groups = _rows(matrices, visit)[None]
-        shared = np.zeros(visit.shape, bool)
+        shared, totals = np.zeros(visit.shape, bool), [counts.sum(axis=0), np.zeros(eyes.shape[1])]
+        if sites:
+            totals = [
+                (part[visit] * (visit >= 0)).sum(axis=(0, 2))
+                for part in (sites.visits, sites.log_constant)
+            ]
+            groups *= np.sqrt(np.concatenate(sites.weight[visit], axis=1))[..., None]
         if same_day and len(eyes) == 2 and len(cohort.eye):
             partner = np.where(visit < 0, -1, cohort.same_day[visit])
+            if sites:
+                partner[(sites.side[visit] != 0) | (sites.side[partner] != 0)] = -1
             shared = partner >= 0
             # A shared day appears under both eyes, so each appearance is halved.
             own = _rows(matrices, np.where(shared, visit, -1))
@@ -66,8 +96,9 @@ class Block:
         roots = np.linalg.qr(groups[..., size:], "r")
         return cls(
             eyes,
-            counts.sum(axis=0),
+            totals[0],
             shared[0].sum(axis=1),
+            totals[1],
             zz=np.ascontiguousarray(products[:, :size]),
             zw=np.ascontiguousarray(products[:, size:]),
             roots=np.ascontiguousarray(np.transpose(roots, (3, 0, 2, 1))),

@@ -34,6 +34,8 @@ def calibrate(population: Population, cohort: Cohort) -> Calibration:
     if patients < LEAST_PATIENTS:
         return Calibration()
     plain, at, outcome, patient = _later_visits(population.middle(), cohort)
+    if len(np.unique(patient)) < LEAST_PATIENTS:
+        return Calibration()
     shares = LEVEL_KNOTS if population.variant.direction > 0 else 1 - LEVEL_KNOTS
     levels = _rounded_quantiles(at.level, shares if patients >= PATIENTS_FOR_LEVELS else [0.5])
     horizons = np.unique(np.quantile(at.horizon, HORIZON_KNOTS))
@@ -99,7 +101,10 @@ def _later_visits(population: Population, cohort: Cohort) -> tuple[Floats, Situa
         patient = cohort.patient[followed][future.eye]
         parts.append([found["quantiles"], found["situation"], future.outcome, patient])
     plain, at, outcome, patient = (np.concatenate(p, axis=-1) for p in zip(*parts, strict=True))
-    return plain, Situation(*at), outcome, patient
+    # A limit within the interval would hide how far the errors reach.
+    low, high = population.variant.bounds
+    clear = (plain[0] > low) & (plain[-1] < high)
+    return plain[:, clear], Situation(*at[:, clear]), outcome[clear], patient[clear]
 
 
 def _regression(columns: Floats, values: Floats, p: float, patient: Ints) -> list[float]:

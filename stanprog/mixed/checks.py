@@ -7,6 +7,7 @@ import numpy as np
 from stanprog.core.errors import InputError
 from stanprog.mixed.design import Design
 from stanprog.mixed.options import ModelOptions
+from stanprog.mixed.variant import Variant
 from stanprog.visits import covariates
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.header import normal
@@ -52,9 +53,9 @@ def check_names(eye_terms: list[Term], visit_terms: list[Term], options: ModelOp
         )
 
 
-def against_same_day(options: ModelOptions, cohort: Cohort) -> str:
+def against_same_day(cohort: Cohort, variant: Variant) -> str:
     """Only eyes with a third visit have residuals, in which a shared day could show."""
-    if options.nest == "eye":
+    if not variant.nested:
         return (
             "--nest eye takes the eyes as independent"
             if (cohort.fellow >= 0).any()
@@ -68,19 +69,48 @@ def against_same_day(options: ModelOptions, cohort: Cohort) -> str:
     return ""
 
 
-def against_first_visit(plain: Design, cohort: Cohort) -> str:
+def against_first_visit(cohort: Cohort, variant: Variant) -> str:
+    plain = variant.design
     if (cohort.visits > 2).sum() < LEAST_EYES:
         return f"fewer than {LEAST_EYES} eyes have a third visit"
     try:
-        check_covariates(cohort, dataclasses.replace(plain, first_visit=True))
+        _check_covariates(cohort, dataclasses.replace(plain, first_visit=True))
     except InputError:
-        return "the visit covariates already mark the first visit"
+        return "its other terms already mark the first visit"
     return "a covariate has its name" * (
         "first_visit" in [*plain.eye_columns, *plain.visit_columns]
     )
 
 
-def check_outcome(cohort: Cohort, options: ModelOptions) -> None:
+def check_cohort(cohort: Cohort, options: ModelOptions, variant: Variant) -> None:
+    _check_outcome(cohort, options)
+    measured = cohort.only_visits(variant.censored(cohort.outcome) == 0)
+    if (measured.visits > 1).sum() < 2:
+        raise InputError(
+            "Fewer than two eyes have two uncensored visits. Check --floor and --ceiling."
+        )
+    if variant.varying:
+        _check_varying_noise(measured, options)
+    if variant.design.change:
+        _check_events(cohort)
+    if len(np.unique(cohort.years)) < len(variant.design.knots):
+        raise InputError(
+            f"The visits fall at {len(np.unique(cohort.years))} different times, too few for "
+            f"--curve {len(variant.design.knots) - 1}. Lower it."
+        )
+    _check_covariates(cohort, dataclasses.replace(variant.design, first_visit=False))
+
+
+def _check_events(cohort: Cohort) -> None:
+    after = cohort.total(cohort.years > cohort.event_of_visit)
+    if (both := len(np.unique(cohort.patient[(after > 1) & (cohort.visits > after)]))) < LEAST_EYES:
+        raise InputError(
+            f"--change-at needs {LEAST_EYES} patients with a visit before their event and two "
+            f"after it, and the data have {both}. Check that its times are on the scale of --time."
+        )
+
+
+def _check_outcome(cohort: Cohort, options: ModelOptions) -> None:
     outcome = options.outcome
     if cohort.eyes < LEAST_EYES:
         raise InputError(f"Too few eyes: a mixed model needs {LEAST_EYES}. Add more eyes.")
@@ -112,7 +142,7 @@ def check_third_visits(cohort: Cohort) -> None:
         )
 
 
-def check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
+def _check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
     """Noise-free clusters gain σ^-df as σ falls, and the others lose only σ each at noise_df = 1.
 
     Where the gain wins, the posterior has no peak.
@@ -124,11 +154,11 @@ def check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
         raise InputError(
             f"In {(exact & (spare > 0))[cluster].sum():,} eyes '{options.outcome}' never leaves a "
             "straight line, as at a floor or ceiling, so varying noise would shrink to nothing. "
-            "Leave out values at that limit with --valid-range, or use --noise constant."
+            "Give that limit as --floor or --ceiling, or use --noise constant."
         )
 
 
-def check_covariates(cohort: Cohort, design: Design) -> None:
+def _check_covariates(cohort: Cohort, design: Design) -> None:
     if cohort.eyes < len(design.eye_columns) + LEAST_EYES:
         raise InputError(
             f"Too few eyes: {cohort.eyes} cannot support {len(design.eye_columns)} covariate "

@@ -9,8 +9,10 @@ from stanprog.core.arrays import Floats
 from stanprog.engine.diagnostics import smooth_weights
 from stanprog.mixed.averages import by_patient
 from stanprog.mixed.design import Matrices
+from stanprog.mixed.kernel.censored import NODES, WEIGHTS
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.mixed.program import Program
+from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 
 # A patient whose log-likelihood varies less over the posterior needs no Pareto smoothing:
@@ -19,7 +21,7 @@ INFLUENTIAL = 0.05
 PSIS_DRAWS = 480
 
 
-def waic_terms(cohort: Cohort, matrices: Matrices, shift: Floats, chunk: Chunk) -> Summary:
+def waic_terms(cohort: Cohort, matrices: Matrices, variant: Variant, chunk: Chunk) -> Summary:
     """Per visit, log E[p] - Var[log p], in closed form over the eye's line and noise weight.
 
     Within a component the weight is Gamma(m, rate m), with m = df / 2. With d the
@@ -29,7 +31,7 @@ def waic_terms(cohort: Cohort, matrices: Matrices, shift: Floats, chunk: Chunk) 
     """
     rows, owner = chunk.rows(cohort.eye)
     own, outcome = chunk.own, cohort.outcome[rows]
-    trend = chunk.expected(owner, matrices.random[rows].T, matrices.fixed[rows], shift[:, rows])
+    trend = chunk.expected(owner, matrices.random[rows].T, matrices.fixed[rows])
     noise, m = own.noise_variance[:, owner], trend.df / 2
     d, s = (outcome - trend.centre) ** 2 / noise, trend.squared_scale / noise
     mean = (special.digamma(m) - np.log(m) - np.log(noise) - d - s) / 2
@@ -38,6 +40,14 @@ def waic_terms(cohort: Cohort, matrices: Matrices, shift: Floats, chunk: Chunk) 
     variance += (mean - (trend.weight * mean).sum(axis=0)) ** 2
     density = trend._replace(squared_scale=trend.squared_scale + noise).pdf(outcome)
     term = np.log(np.maximum(density, 1e-300)) - (trend.weight * variance).sum(axis=0)
+    if (side := variant.censored(outcome)).any():
+        limit = np.clip(outcome, *variant.bounds)
+        logs = special.log_ndtr(
+            side * (limit - trend.centre - NODES * trend.squared_scale**0.5) / noise**0.5
+        )
+        share = WEIGHTS * trend.weight
+        spread = (share * (logs - (share * logs).sum(axis=(0, 1))) ** 2).sum(axis=(0, 1))
+        term = np.where(side, special.logsumexp(logs, (0, 1), share) - spread, term)
     return {"waic": (rows, term)}
 
 

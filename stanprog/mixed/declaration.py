@@ -3,13 +3,16 @@
 from stanprog.core.declaration import Declaration, Facts, Simulator, Table
 
 # Options of the model that name input columns.
-COLUMNS = ("covariates", "visit_covariates")
+COLUMNS = ("covariates", "visit_covariates", "rate_covariates", "change_at")
 # What the model's commands did in study files of older format versions.
-IMPLIED: dict[int, Facts] = {1: {"same_day": False, "first_visit": False}}
+IMPLIED: dict[int, Facts] = {
+    1: {"same_day": False, "first_visit": False, "curve": 1, "censor": False}
+}
 # A release refuses a fit in which any coefficient, a group's included, rests on few patients.
 QUESTION_TABLES = {
-    **dict.fromkeys(("effects", "contrasts", "interactions"), Table()),
+    **dict.fromkeys(("effects", "contrasts", "interactions", "curve"), Table()),
     "groups": Table(size="eyes", within=()),
+    "change": Table(size="eyes"),
     "flow": Table(edit="visits.flow:large_steps"),
 }
 REFERENCES = {
@@ -38,6 +41,21 @@ def model_text(summary: Facts, said: Facts) -> str:
         text += f" Level and slope depended on {said['covariates']}."
     if said["visit_covariates"]:
         text += f" Each visit's level depended on {said['visit_covariates']}."
+    settings = summary["settings"]
+    beyond = {
+        "rate_covariates": " The rate depended on {} as recorded over time.",
+        "change_at": " At {}, each eye had a step and its own random change of slope.",
+        "transform": " The outcome was on the {} scale.",
+        "floor": " Values of {} or less were censored.",
+        "ceiling": " Values of {} or more were censored.",
+    }
+    text += "".join(
+        words.format(said[n]) for n, words in beyond.items() if settings.get(n) not in (None, "")
+    )
+    if (settings.get("curve") or 1) > 1:
+        text += (
+            f" The mean followed a natural cubic spline with {said['curve']} degrees of freedom."
+        )
     return f"{text} {inference_text(summary, said)}"
 
 

@@ -58,12 +58,29 @@ def _rows(term: Term, prepared: Prepared, table: pd.DataFrame, model: str) -> pd
 def _alone(prepared: Prepared, found: Estimate, term: Term) -> tuple[pd.DataFrame, list[str]]:
     """An interaction keeps the terms that it is made of."""
     design, labels = found.variant.design, _sources(term.parts)
-    names = covariates.column_names([t for t in prepared.eye_terms if _sources(t.parts) <= labels])
-    alone = dataclasses.replace(design, eye_columns=names, baseline=term is prepared.baseline)
+    names, exposures = (
+        covariates.column_names(
+            [other for other in terms if _sources(other.parts) <= labels and term in terms]
+        )
+        for terms in (prepared.eye_terms, prepared.trajectory.exposures)
+    )
+    alone = dataclasses.replace(
+        design,
+        eye_columns=names,
+        baseline=term is prepared.baseline,
+        exposure_columns=exposures,
+        curved_columns=[name for name in design.curved_columns if name in names],
+    )
     if alone == design:
         return found.table, []
-    columns = prepared.cohort.eye_design[:, np.isin(design.eye_columns, names)]
-    cohort = dataclasses.replace(prepared.cohort, eye_design=columns)
+    cohort = prepared.cohort
+    cohort = dataclasses.replace(
+        cohort, eye_design=cohort.eye_design[:, np.isin(design.eye_columns, names)]
+    )
+    if cohort.exposure is not None:
+        cohort = dataclasses.replace(
+            cohort, exposure=cohort.exposure[:, np.isin(design.exposure_columns, exposures)]
+        )
     return coefficient_table(
         cohort, dataclasses.replace(found.variant, design=alone), prepared.options
     )

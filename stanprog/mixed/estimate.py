@@ -14,6 +14,7 @@ from stanprog.engine.cache import cached
 from stanprog.engine.mode import maximise, normal_approximation, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
+from stanprog.mixed.censoring import with_sites
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.program import Program
@@ -57,7 +58,8 @@ def estimate(cohort: Cohort, variant: Variant, options: ModelOptions) -> Estimat
     sampling = [program.priors, options.seed, options.chains, options.min_ess] if bayesian else None
 
     def compute() -> Bundle:
-        return _bayesian(program, options) if bayesian else _maximum_likelihood(program)
+        ready = with_sites(program, use_prior=bayesian)
+        return _bayesian(ready, options) if bayesian else _maximum_likelihood(ready)
 
     found, hit = cached(
         "rates", [cohort, variant, options.method, sampling, locate().version], compute
@@ -78,7 +80,7 @@ def coefficient_table(
     program = Program(cohort, variant, options.priors())
 
     def compute() -> Bundle:
-        peak = normal_approximation(target := program.target())
+        peak = normal_approximation(target := with_sites(program, use_prior=True).target())
         return {"table": wald_table(target, peak, program.report), "problems": peak.problems}
 
     bundle = cached("coefficients", [program, locate().version], compute)[0]

@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.design import LEVEL, SLOPE
+from stanprog.mixed.design import CHANGE, LEVEL, SLOPE
 from stanprog.mixed.kernel.mixture import packed_places
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.visits.cohort import Cohort
-from stanprog.visits.least_squares import least_squares
+from stanprog.visits.least_squares import Lines, least_squares
 
 STABLE = "not worsening"
+AFTER = ("slope_after", "slope_after_lower", "slope_after_upper", "p_slowed")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -45,7 +46,7 @@ class Judgement:
 
 
 def summarise_eyes(judgement: Judgement, chunk: Chunk) -> Summary:
-    own, rate = chunk.own, chunk.own.rate()
+    own, rate = chunk.own, chunk.rate()
     below = rate.cdf(judgement.threshold)
     columns = {
         "effects": (own.weight * own.mean).sum(axis=1),
@@ -55,6 +56,16 @@ def summarise_eyes(judgement: Judgement, chunk: Chunk) -> Summary:
         "slope_upper": rate.quantile(0.975),
         "p_progressing": below if judgement.direction > 0 else 1 - below,
     }
+    if len(own.mean) > CHANGE:
+        weights = np.ones((CHANGE + 1, len(chunk.eyes)))
+        weights[LEVEL] = 0
+        after = chunk.expected(slice(None), weights, chunk.mean_rates)
+        columns |= {"slope_after": after.mean()}
+        columns |= {
+            "slope_after_lower": after.quantile(0.025),
+            "slope_after_upper": after.quantile(0.975),
+        }
+        columns |= {"p_slowed": own.combination([0, 0, -judgement.direction]).cdf(0)}
     return {name: (chunk.eyes, values) for name, values in columns.items()}
 
 
@@ -78,7 +89,15 @@ def draw_slopes(count: int, seed: int, chunk: Chunk) -> Summary:
     shared, apart = rng.standard_normal((2, *node.shape)) * np.sqrt(df / rng.chisquare(df))
     along = v01 / np.sqrt(np.maximum(v00, 1e-100))
     deviation = along * shared + np.sqrt(np.maximum(v11 - along**2, 0)) * apart
-    return {"draws": (chunk.eyes, components.mean[own][node, draw, each] + deviation)}
+    return {"draws": (chunk.eyes, chunk.rate_by_draw().centre[node, draw, each] + deviation)}
+
+
+def own_lines(population: Population, cohort: Cohort) -> Lines:
+    """Least squares for the uncensored visits before any event, less what the fixed columns add."""
+    variant = population.variant
+    outcome = cohort.outcome - population.visit_shift(variant.design.fixed(cohort))[0]
+    plain = (variant.censored(cohort.outcome) == 0) & (cohort.years <= cohort.event_of_visit)
+    return least_squares(dataclasses.replace(cohort, outcome=outcome).only_visits(plain))
 
 
 def own_noise(population: Population, cohort: Cohort) -> Floats:
@@ -90,8 +109,7 @@ def own_noise(population: Population, cohort: Cohort) -> Floats:
     scale, prior_df = middle.draws["noise_scale"], middle.draws.get("noise_df")
     if prior_df is None:
         return np.repeat(scale, cohort.eyes)
-    shift = population.visit_shift(population.variant.design.fixed(cohort))[0]
-    lines = least_squares(dataclasses.replace(cohort, outcome=cohort.outcome - shift))
+    lines = own_lines(population, cohort)
     return np.sqrt((prior_df * scale**2 + lines.rss) / (prior_df + np.maximum(lines.df, 0)))
 
 
@@ -106,6 +124,7 @@ def eye_table(
     lines = least_squares(cohort)
     follow_up = np.zeros(cohort.eyes)
     np.maximum.at(follow_up, cohort.eye, cohort.years)
+    has_event = cohort.event is not None and np.isfinite(cohort.event)
     posterior = ("slope", "slope_sd", "slope_lower", "slope_upper", "p_progressing")
     return names[["patient", "eye"]].assign(
         visits=cohort.visits,
@@ -117,4 +136,5 @@ def eye_table(
         ols_p=lines.p_value(judgement.threshold, judgement.direction),
         follow_up=follow_up,
         noise_sd=own_noise(population, cohort),
+        **{name: np.where(has_event, found[name], np.nan) for name in AFTER if name in found},
     )

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy import special
@@ -16,6 +16,7 @@ from stanprog.mixed.design import SLOPE
 from stanprog.mixed.eyes import own_noise
 from stanprog.mixed.kernel.mixture import Mixture, Scalar
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
+from stanprog.mixed.trajectory import Trajectory
 from stanprog.visits.cohort import Cohort
 
 # Years at which the chance of having reached a value is computed; it is interpolated between.
@@ -24,7 +25,7 @@ _QUARTILE = special.ndtri(0.75)
 
 
 class _Trend(NamedTuple):
-    """The straight line's distribution, and how the calibration moves and stretches it."""
+    """The true value's distribution, and how the calibration moves and stretches it."""
 
     plain: Scalar
     shift: Floats
@@ -35,7 +36,8 @@ class _Trend(NamedTuple):
 class Forecaster:
     """Forecasts from `history` for the visits of `future`, which has the same eyes.
 
-    They stay within `limits`, but for an eye that was itself measured beyond one.
+    They are in the outcome's own unit, like `limits`. They stay within those, but for an eye that
+    was itself measured beyond one.
     """
 
     population: Population
@@ -43,13 +45,14 @@ class Forecaster:
     future: Cohort
     calibration: Calibration = dataclasses.field(default_factory=Calibration)
     limits: Sequence[float] = (-np.inf, np.inf)
+    trajectory: Trajectory = dataclasses.field(default_factory=Trajectory)
 
     def __post_init__(self) -> None:
         _ = self._columns, self._of_eyes, self._bounds  # Found once, before the threads.
 
     @functools.cached_property
     def _columns(self) -> tuple[Floats, Floats, Floats, Floats]:
-        """Per forecast: its cluster's effects' weights, fixed columns, shift and share of noise.
+        """Per forecast: the effects' weights, fixed columns, known part and share of noise.
 
         Where the fellow eye was measured on the same day, part of the noise is known.
         """
@@ -57,14 +60,13 @@ class Forecaster:
         weights, fixed = design.random(self.future), design.fixed(self.future)
         partner, share = self.future.fellow_visits(history), np.zeros(len(weights))
         known = share
+        partner[np.append(population.variant.censored(history.outcome), 0)[partner] != 0] = -1
         if population.variant.same_day and (partner >= 0).any():
             share = population.same_day_share.mean() * (partner >= 0)
             weights = np.hstack([weights, -share[:, None] * design.random(history)[partner]])
             fixed = fixed - share[:, None] * design.fixed(history)[partner]
             known = share * history.outcome[partner]
-        shift = population.visit_shift(fixed)
-        shift[0] += known
-        return weights.T, fixed.T, shift, 1 - share**2
+        return weights.T, fixed.T, known, 1 - share**2
 
     @functools.cached_property
     def _of_eyes(self) -> Floats:
@@ -75,14 +77,16 @@ class Forecaster:
         found[0] = own_noise(population, history)
         found[1] = population.expected(history.eye_design)[SLOPE].mean(axis=0)
         found[2, last.eye] = last.outcome - population.visit_shift(design.fixed(last))[0]
+        found[2, last.eye[population.variant.censored(last.outcome) != 0]] = np.nan
         found[3:, last.eye] = design.random(last).T
         return found
 
     @functools.cached_property
     def _bounds(self) -> Floats:
-        outcome, (low, high) = self.history.outcome, self.limits
+        outcome, (low, high) = self.history.outcome, self.trajectory.forward(np.array(self.limits))
         below, above = (self.history.total(flags) > 0 for flags in (outcome < low, outcome > high))
-        return np.array([np.where(below, -np.inf, low), np.where(above, np.inf, high)])
+        bounds = [np.where(below, -np.inf, low), np.where(above, np.inf, high)]
+        return np.clip(bounds, *self.population.variant.bounds)
 
     def _situation(self, own: Mixture, eye: Ints, years: Floats, spread: Floats) -> Situation:
         noise, typical, measured, *last = self._of_eyes[:, eye]
@@ -100,29 +104,34 @@ class Forecaster:
             [np.fmax(years - last[SLOPE], 0), *np.nan_to_num(known), *noises, spread]
         )
 
-    def _measurement(self, chunk: Chunk) -> tuple[Ints, Mixture, Scalar, Floats, Situation]:
+    def _measurement(self, chunk: Chunk) -> tuple[Ints, Ints, Scalar, Floats, Situation]:
         rows, owner = chunk.rows(self.future.eye)
-        weights, fixed, shift, noise = (part[..., rows] for part in self._columns)
-        own, plain = chunk.own.take(owner), chunk.expected(owner, weights, fixed.T, shift)
-        plain = plain._replace(squared_scale=plain.squared_scale + noise * own.noise_variance)
+        weights, fixed, known, noise = (part[..., rows] for part in self._columns)
+        own, plain = chunk.own.take(owner), chunk.expected(owner, weights, fixed.T)
+        plain = plain._replace(
+            centre=plain.centre + known,
+            squared_scale=plain.squared_scale + noise * own.noise_variance,
+        )
         quantiles = np.array([plain.quantile(p) for p in QUANTILES.values()])
         spread = (quantiles[3] - quantiles[1]) / 2
         at = self._situation(own, self.future.eye[rows], self.future.years[rows], spread)
-        return rows, own, plain, quantiles, at
+        return rows, owner, plain, quantiles, at
 
-    def _trend(self, own: Mixture, eye: Ints, years: Floats, at: Situation | None = None) -> _Trend:
-        plain = own.combination(
-            self.population.variant.design.random(self.history.at(eye, years)).T
-        )
+    def _trend(self, chunk: Chunk, owner: Any, then: Cohort, at: Situation | None = None) -> _Trend:
+        design, own = self.population.variant.design, chunk.own.take(owner)
+        plain = chunk.expected(owner, design.random(then).T, design.course(then))
         variance, noise = (
             (own.weight * v).sum(axis=0) for v in (plain.squared_scale, own.noise_variance)
         )
-        at = at or self._situation(own, eye, years, _QUARTILE * np.sqrt(variance + noise))
+        at = at or self._situation(own, then.eye, then.years, _QUARTILE * np.sqrt(variance + noise))
         return _Trend(plain, *self.calibration.trend_change(at, variance / (variance + noise)))
 
     def _placed(self, rows: Ints, columns: dict[str, Floats]) -> dict[str, tuple[Ints, Floats]]:
         bounds = self._bounds[:, self.future.eye[rows]]
-        return {name: (rows, np.clip(values, *bounds)) for name, values in columns.items()}
+        return {
+            name: (rows, self.trajectory.back(np.clip(values, *bounds)))
+            for name, values in columns.items()
+        }
 
     def uncorrected(self, chunk: Chunk) -> Summary:
         rows, _, _, quantiles, at = self._measurement(chunk)
@@ -130,9 +139,9 @@ class Forecaster:
 
     def forecasts(self, until: float | None, chunk: Chunk) -> Summary:
         """A measurement's quantiles, the trend's, and the chance that the trend is past `until`."""
-        rows, own, _, quantiles, at = self._measurement(chunk)
+        rows, owner, _, quantiles, at = self._measurement(chunk)
         columns = dict(zip(QUANTILES, self.calibration.quantiles(quantiles, at), strict=True))
-        trend = self._trend(own, self.future.eye[rows], self.future.years[rows], at)
+        trend = self._trend(chunk, owner, self.future.only_visits(rows), at)
         mean, probabilities = trend.plain.mean(), list(QUANTILES.values())
         wanted = [0, 4] if until is None else [0, 1, 3, 4]
         old = np.tile(mean, (len(QUANTILES), 1))
@@ -142,16 +151,22 @@ class Forecaster:
         found = self._placed(rows, columns)
         if until is not None:
             new = new[MEDIAN] + ordered(new - new[MEDIAN])
-            below = trend.plain.cdf(_uncorrected(until, old, new)[0])
+            below = trend.plain.cdf(_uncorrected(self.trajectory.forward(until), old, new)[0])
             found["p_past"] = rows, below if self.population.variant.direction > 0 else 1 - below
         return found
 
     def scores(self, chunk: Chunk) -> Summary:
-        """A measurement's quantiles, and the log density of what `future` measured."""
+        """A measurement's quantiles, and the log density or chance of what `future` measured."""
         rows, _, plain, old, at = self._measurement(chunk)
         new = self.calibration.quantiles(old, at)
-        point, slope = _uncorrected(self.future.outcome[rows], old, new)
-        log_score = np.log(np.maximum(plain.pdf(point) * slope, 1e-300))
+        point, slope = _uncorrected(
+            np.clip(self.future.outcome[rows], *self.population.variant.bounds), old, new
+        )
+        outcome = self.future.outcome[rows]
+        density = plain.pdf(point) * slope * np.exp(self.trajectory.log_jacobian(outcome))
+        if (side := self.population.variant.censored(outcome)).any():
+            density = np.where(side, 0.5 + side * (plain.cdf(point) - 0.5), density)
+        log_score = np.log(np.maximum(density, 1e-300))
         return self._placed(rows, dict(zip(QUANTILES, new, strict=True))) | {
             "log_score": (rows, log_score)
         }
@@ -162,6 +177,7 @@ class Forecaster:
         It is 0 if that holds at the first visit, and infinite if not within a century.
         """
         direction, each = self.population.variant.direction, np.arange(len(chunk.eyes))
+        value = self.trajectory.forward(value)
         # The limit on the worse side passes first.
         asked = {
             "": (0.5, MEDIAN),
@@ -170,7 +186,8 @@ class Forecaster:
         }
         below = np.empty((len(asked), len(_YEARS), len(each)))
         for i, years in enumerate(_YEARS):
-            plain, shift, stretches = self._trend(chunk.own, chunk.eyes, np.full(len(each), years))
+            then = self.history.at(chunk.eyes, np.full(len(each), years))
+            plain, shift, stretches = self._trend(chunk, slice(None), then)
             mean = plain.mean()
             below[:, i] = [
                 plain.cdf(mean + (value - mean - shift) / stretches[q]) for _, q in asked.values()

@@ -65,8 +65,8 @@ def _checked_arm(term: Term, control: str, visits: Visits) -> Term:
 class Grouping:
     """`group` is each eye's place in `levels`, of which the first is the reference or control.
 
-    `columns` are the design's columns that involve the groups. `design_of` gives the eyes' design,
-    had they all been in one group.
+    `columns` are the design's columns that involve the groups, and `own_columns` their indicators.
+    `design_of` gives the eyes' design, had they all been in one group.
     """
 
     label: str
@@ -74,6 +74,7 @@ class Grouping:
     group: Ints
     design_of: Callable[[str], Floats]
     columns: Sequence[str]
+    own_columns: Sequence[str]
     randomised: bool
 
     @classmethod
@@ -96,4 +97,12 @@ class Grouping:
 
         involved = [term for term in terms if any(part.source == own.source for part in term.parts)]
         columns = covariates.column_names(involved)
-        return cls(own.label, own.levels, group, design_of, columns, asked.control is not None)
+        return cls(
+            own.label,
+            own.levels,
+            group,
+            design_of,
+            columns,
+            [c for c in columns if c in own.names],
+            asked.control is not None,
+        )

@@ -1,5 +1,7 @@
 """Each group's mean rate, their contrasts, and a trial's slowing."""
 
+import dataclasses
+import functools
 import itertools
 from collections.abc import Sequence
 from typing import Any
@@ -18,33 +20,68 @@ from stanprog.visits.cohort import Cohort
 
 LIMITS = ["lower", "upper"]
 MOST_TIMES = 12
+EVERYONE = "all"
 
 
-def group_rates(
-    grouping: Grouping, found: Estimate, cohort: Cohort, assessed: Bundle
-) -> list[Average]:
-    """The slope that the covariates predict, were every eye in the group, plus its eyes' own parts.
+@dataclasses.dataclass(frozen=True)
+class Means:
+    """Averages over a fitted cohort's eyes."""
 
-    Skewed slopes have own parts that do not average to zero, which is how a mean rate differs from
-    a typical one. A Gaussian model with constant noise has no such gap, and gives what emtrends
-    gives.
-    """
-    population = Population(found.variant, found.wide or found.few)
-    average = {"patient": cohort.patient, "log_likelihood": assessed["patient_log_likelihood"]}
-    own = assessed["slope_by_draw"] - population.expected(cohort.eye_design)[SLOPE]
-    typical = found.population.expected(cohort.eye_design)[SLOPE].mean(axis=0)
-    rates = []
-    for group, design in enumerate(map(grouping.design_of, grouping.levels)):
-        predicted, members = population.expected(design)[SLOPE], grouping.group == group
-        if found.variant.family == "gaussian" and not found.variant.varying:
-            rates.append(Average.of_draws(predicted.mean(axis=1), cohort.patient[-1] + 1))
-            continue
-        mix = Average.of(predicted.mean(axis=0), predicted.mean(axis=1), **average)
-        average_own = (assessed["slope"] - typical)[members], own[:, members].mean(axis=1)
-        rates.append(
-            mix + Average.of(*average_own, **average | {"patient": cohort.patient[members]})
+    found: Estimate
+    cohort: Cohort
+    assessed: Bundle
+
+    @functools.cached_property
+    def population(self) -> Population:
+        """With the draws that `assessed` keeps apart."""
+        return Population(self.found.variant, self.found.wide or self.found.few)
+
+    def of_eyes(self, values: Floats, by_draw: Floats, members: Any = slice(None)) -> Average:
+        patient, log_likelihood = (
+            self.cohort.patient[members],
+            self.assessed["patient_log_likelihood"],
         )
-    return rates
+        return Average.of(
+            values[members], by_draw[:, members].mean(axis=1), patient, log_likelihood
+        )
+
+    def of_population(self, by_draw: Floats) -> Average:
+        """A function of the parameters alone, with a value per draw."""
+        if self.found.variant.family == "gaussian" and not self.found.variant.varying:
+            return Average.of_draws(by_draw, self.cohort.patient[-1] + 1)
+        return self.of_eyes(by_draw.mean(keepdims=True), by_draw[:, None], slice(1))
+
+    def standardised(
+        self, effect: int, design: Floats, members: Any, name: str | None = None
+    ) -> Average:
+        """The effect that the covariates predict for `design`, plus the `members`' own parts.
+
+        `name` is a quantity of `assessed` to use in place of the effect itself. Skewed effects have
+        own parts that do not average to zero, which is how a mean differs from a typical value. A
+        Gaussian model with constant noise has no such gap, and gives what emmeans gives.
+        """
+        variant, assessed, own_design = self.found.variant, self.assessed, self.cohort.eye_design
+        predicted = self.population.expected(design)[effect]
+        values, by_draw = assessed["effects"][effect], assessed["effects_by_draw"][effect]
+        if variant.family == "gaussian" and not variant.varying:
+            mean = self.of_population(predicted.mean(axis=1))
+        else:
+            own = values - self.found.population.expected(own_design)[effect].mean(axis=0)
+            own_by_draw = by_draw - self.population.expected(own_design)[effect]
+            mean = self.of_eyes(predicted.mean(axis=0), predicted) + self.of_eyes(
+                own, own_by_draw, members
+            )
+        if name is None:
+            return mean
+        return mean + self.of_eyes(
+            assessed[name] - values, assessed[f"{name}_by_draw"] - by_draw, members
+        )
+
+    def group_rates(self, grouping: Grouping) -> list[Average]:
+        return [
+            self.standardised(SLOPE, grouping.design_of(level), grouping.group == group, "slope")
+            for group, level in enumerate(grouping.levels)
+        ]
 
 
 def group_tables(grouping: Grouping, rates: Sequence[Average]) -> dict[str, pd.DataFrame]:
@@ -76,7 +113,7 @@ def slowing(contrasts: pd.DataFrame) -> dict[str, Any]:
     return dict(zip(("slowing", "slowing_lower", "slowing_upper"), -percent / 100, strict=True))
 
 
-def visit_means(grouping: Grouping, cohort: Cohort, fitted: Floats) -> pd.DataFrame:
+def visit_means(grouping: Grouping | None, cohort: Cohort, fitted: Floats) -> pd.DataFrame:
     """Each group's mean measurement by visit, and the model's for the same eyes and times.
 
     Visits are those of the schedule where there is one, and otherwise bands of time.
@@ -92,7 +129,10 @@ def visit_means(grouping: Grouping, cohort: Cohort, fitted: Floats) -> pd.DataFr
         "fitted": fitted,
         "eye": cohort.eye,
     }
-    cells = pd.DataFrame(columns).groupby([grouping.group[cohort.eye], visit])
+    group, levels = (
+        (grouping.group, grouping.levels) if grouping else (0 * cohort.patient, [EVERYONE])
+    )
+    cells = pd.DataFrame(columns).groupby([group[cohort.eye], visit])
     means = cells.mean().assign(eyes=cells["eye"].nunique())
-    means["group"] = np.array(grouping.levels)[means.index.get_level_values(0)]
+    means["group"] = np.array(levels)[means.index.get_level_values(0)]
     return means[["group", "years", "eyes", "observed", "fitted"]].reset_index(drop=True)

@@ -1,4 +1,4 @@
-"""model.json: the population model, with no identifier, date or value of any patient."""
+"""model.json: the population model, with no identifier, date or row of any patient."""
 
 from __future__ import annotations
 
@@ -14,8 +14,10 @@ from stanprog.mixed.calibration import Calibration
 from stanprog.mixed.design import Design
 from stanprog.mixed.eyes import Judgement
 from stanprog.mixed.kernel.posterior import Population
+from stanprog.mixed.options import TrajectoryOptions
 from stanprog.mixed.request import Request, Scored
 from stanprog.mixed.score import score_eyes
+from stanprog.mixed.trajectory import Trajectory
 from stanprog.mixed.trial import Trial, simulate_trial
 from stanprog.mixed.variant import Variant
 from stanprog.visits.covariates import Term
@@ -49,6 +51,7 @@ class RatesModel:
     from_zero: bool
     converged: bool
     simulated: bool
+    trajectory: Trajectory = dataclasses.field(default_factory=Trajectory)
 
     kind = "rates"
     started = None
@@ -86,6 +89,7 @@ def read_model(stored: Mapping[str, Any], name: str = "The model") -> RatesModel
         "draws": {n: np.array(stored["draws"][n], float) for n in variant.parameters},
         "calibration": Calibration(**stored["calibration"]),
         "judgement": Judgement(**stored["judgement"]),
+        "trajectory": Trajectory(**stored["trajectory"]),
     }
     for part in ("covariates", "visit_covariates"):
         parts[part] = [Term(**term) for term in stored[part]]
@@ -99,13 +103,29 @@ def _from_version_1(stored: Mapping[str, Any]) -> dict[str, Any]:
     variant["skewed_level"] = variant["family"] in ("loggamma", "sech")
     calibration["own_slope"], calibration["last_residual"] = calibration.pop("carry")
     calibration |= {"persistence": 0.0, "of_trend": False}
-    return {**stored, "variant": variant, "calibration": calibration, "true_rates": None}
+    return {
+        **stored,
+        "variant": variant,
+        "calibration": calibration,
+        "true_rates": None,
+        "trajectory": {},
+    }
 
 
 def case_mix(population: Population, eye_design: Floats) -> dict[str, Floats]:
     middle = population.middle()
     added = (middle.expected(eye_design) - middle.expected(0 * eye_design))[:2, 0]
     return {"mean": added.mean(axis=1), "covariance": np.cov(added)}
+
+
+def forecast_limits(outcome: Floats, options: TrajectoryOptions) -> Sequence[float]:
+    """The measure's range, from the options where they give it. A transformed one starts at 0."""
+    low, high = options.valid_range or measured_range(outcome)
+    low = 0 if options.transform and not options.valid_range else low
+    return (
+        low if options.floor is None else options.floor,
+        high if options.ceiling is None else options.ceiling,
+    )
 
 
 def measured_range(outcome: Floats) -> tuple[float, float]:

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from typing import Any, Literal, NamedTuple, Self
 
 from stanprog.core.errors import InputError, suggestion
-from stanprog.core.options import REQUIRED, SamplingOptions, option
+from stanprog.core.options import REQUIRED, SamplingOptions, flag, option
 from stanprog.visits.options import CohortOptions
 
 Family = Literal["gaussian", "student", "loggamma", "sech"]
@@ -29,6 +29,8 @@ PRESETS: dict[str, dict[str, Any]] = {
         "categories": (-1, -2),
     },
     "field": {"valid_range": (-40, 10), "unit": "dB", "categories": (-0.5, -1)},
+    "vfi": {"valid_range": (0, 100), "floor": 0, "ceiling": 100, "unit": "points"},
+    "acuity": {"valid_range": (0, 100), "floor": 0, "ceiling": 100, "unit": "letters"},
 }
 
 
@@ -127,6 +129,45 @@ class ModelOptions(CohortOptions, SamplingOptions):
             if not 0 < chosen[name] < 1e6:
                 raise InputError(f"--prior {name} must be a positive number, not '{value}'.")
         return chosen
+
+
+@dataclasses.dataclass(frozen=True, kw_only=True)
+class TrajectoryOptions(ModelOptions):
+    """Beyond one straight line."""
+
+    preset: Literal["rnfl", "field", "vfi", "acuity"] | None = option(  # type: ignore[assignment]
+        None, "Rules, limits and unit for nerve-fibre thickness, mean deviation, VFI or letters."
+    )
+    change_at: str | None = option(
+        None, "Column with the time of each eye's surgery or switch, at which its slope changes."
+    )
+    rate_covariates: str = option("", "Covariates that change by visit and act on the rate.")
+    curve: int | None = option(
+        None,
+        "Degrees of freedom of the mean's curve (default: 1, a line, unless plainly wrong).",
+        low=1,
+        high=12,
+    )
+    transform: Literal["log", "sqrt"] | None = option(None, "Fit the outcome on this scale.")
+    floor: float | None = option(None, "Values at or below this are censored.")
+    ceiling: float | None = option(None, "Values at or above this are censored.")
+    censor: bool = option(True, "Also censor at an end of the range where the values pile up.")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        limits = [flag(name) for name in ("floor", "ceiling") if getattr(self, name) is not None]
+        for family in (name for name in self.family if name in ("loggamma", "sech")):
+            for asked in [*limits, *["--change-at"] * bool(self.change_at)]:
+                raise InputError(
+                    f"{asked} is not offered with --family {family}. Use gaussian or student."
+                )
+        if self.floor is not None and self.ceiling is not None and self.floor >= self.ceiling:
+            raise InputError(f"--floor must be below --ceiling, not {self.floor:g}.")
+        if self.transform and self.preset:
+            raise InputError(
+                "--transform is not offered with --preset, whose rates are in the outcome's own "
+                "unit. Remove one."
+            )
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)

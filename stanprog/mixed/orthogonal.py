@@ -12,7 +12,7 @@ import dataclasses
 import numpy as np
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.variant import Variant, correlation_names, covariance_factor, scale_names
+from stanprog.mixed.variant import Variant, correlation_names, scale_names
 
 
 @dataclasses.dataclass(frozen=True)
@@ -27,20 +27,24 @@ class Orthogonal:
     shared: float
 
     def __call__(self, stan: dict[str, Floats]) -> Floats:
-        levels, effects = self.variant.levels, self.variant.design.effects
-        names = [n for f in (scale_names, correlation_names) for v in levels for n in f(v, effects)]
+        levels = self.variant.levels
+        names = [
+            n for f in (scale_names, correlation_names) for both in levels.items() for n in f(*both)
+        ]
         named = dict(zip(names, [*stan["scales"].T, *stan["correlations"].T], strict=True))
         noise, share = stan["noise_scale"][:, None], stan["same_day_share"]
         excess = self.shared * share.sum(axis=1)[:, None, None]
         between, columns = 0, []
-        for level, times, sign in zip(levels, (1, 2), (-1, 1), strict=False):
-            factor = covariance_factor(named, level, effects)
+        factors = self.variant.factors(named)
+        for factor, own, times, sign in zip(
+            factors, levels.values(), (1, 2), (-1, 1), strict=False
+        ):
             between = between + times * factor @ factor.swapaxes(1, 2)
             root = np.linalg.cholesky(
                 between + self.error * noise[..., None] ** 2 * (1 + sign * excess)
             )
-            diagonal = np.einsum("kii->ki", root)
-            rows, earlier = np.tril_indices(len(effects), -1)
+            diagonal = np.einsum("kii->ki", root)[:, : len(own)]
+            rows, earlier = np.tril_indices(len(own), -1)
             columns += [np.log(diagonal), root[:, rows, earlier] / diagonal[:, earlier]]
         columns += [
             np.log(noise) + np.log1p(-(share**2)).sum(axis=1, keepdims=True) * self.shared / 4

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import dataclasses
+import math
 from collections.abc import Callable, Sequence
-from functools import partial
 from typing import Any
 
 from stanprog.core.errors import InputError
 from stanprog.mixed import checks
+from stanprog.mixed.defaults import knots_for, piled_up, plain_curve
 from stanprog.mixed.design import Design
 from stanprog.mixed.families import FAMILIES
 from stanprog.mixed.grouping import Grouping, with_groups
-from stanprog.mixed.options import ModelOptions
+from stanprog.mixed.options import ModelOptions, TrajectoryOptions
+from stanprog.mixed.trajectory import Trajectory
 from stanprog.mixed.variant import Variant
 from stanprog.visits import covariates
 from stanprog.visits.cohort import Cohort
@@ -20,6 +22,7 @@ from stanprog.visits.covariates import Term
 from stanprog.visits.files import Source
 from stanprog.visits.rules import apply_eye_rules, apply_test_rules
 from stanprog.visits.table import Visits, read_visits
+from stanprog.visits.terms import parts_of
 
 SIGNAL_COLUMNS = ("signal_strength", "signal")
 
@@ -39,67 +42,154 @@ class Prepared:
     notes: list[str]
     baseline: Term | None = None
     grouping: Grouping | None = None
+    trajectory: Trajectory = dataclasses.field(default_factory=Trajectory)
 
     @property
     def rate_terms(self) -> list[Term]:
         """Those with an effect on the rate."""
-        return [*self.eye_terms, self.baseline] if self.baseline else self.eye_terms
+        return [
+            *self.eye_terms,
+            *self.trajectory.exposures,
+            *([self.baseline] if self.baseline else []),
+        ]
 
-    def variant(self, family: str) -> Variant:
+    @property
+    def beyond(self) -> TrajectoryOptions:
+        """The options, which a command that offers only straight lines leaves at their defaults."""
+        options = self.options
+        return (
+            options
+            if isinstance(options, TrajectoryOptions)
+            else TrajectoryOptions(outcome=options.outcome, curve=1)
+        )
+
+    def cohort_of(self, visits: Visits) -> Cohort:
+        return self.trajectory.cohort(
+            visits, self.options.outcome, self.eye_terms, self.visit_terms, self.beyond.floor
+        )
+
+    def variant(self, family: str, cohort: Cohort | None = None) -> Variant:
+        """A curve's knots suit the `cohort` that is fitted, which may be a part of the whole."""
+        options, beyond, grouping = self.options, self.beyond, self.grouping
+        curved = (beyond.curve or 1) > 1
+        design = Design(
+            covariates.column_names(self.eye_terms),
+            covariates.column_names(self.visit_terms),
+            first_visit=bool(options.first_visit),
+            rate_only=grouping.columns if grouping and grouping.randomised else (),
+            baseline=self.baseline is not None,
+            change=bool(beyond.change_at),
+            exposure_columns=covariates.column_names(self.trajectory.exposures),
+            knots=knots_for((cohort or self.cohort).years, beyond.curve or 1) if curved else (),
+            curved_columns=grouping.own_columns if grouping and curved else (),
+        )
+        limits = {name: getattr(beyond, name) for name in ("floor", "ceiling")}
+        scaled = {n: float(self.trajectory.forward(v)) for n, v in limits.items() if v is not None}
         return Variant(
             family,
-            nested=self.options.nest == "patient",
-            varying=self.options.noise == "varying",
-            min_tail_df=self.options.min_tail_df if FAMILIES[family].heavy_tailed else 1.0,
-            direction=self.options.direction,
-            design=Design(
-                covariates.column_names(self.eye_terms),
-                covariates.column_names(self.visit_terms),
-                first_visit=bool(self.options.first_visit),
-                rate_only=self.grouping.columns
-                if self.grouping and self.grouping.randomised
-                else (),
-                baseline=self.baseline is not None,
-            ),
-            same_day=bool(self.options.same_day),
+            nested=options.nest == "patient",
+            varying=options.noise == "varying",
+            min_tail_df=options.min_tail_df if FAMILIES[family].heavy_tailed else 1.0,
+            direction=options.direction,
+            design=design,
+            same_day=bool(options.same_day),
+            floor=scaled.get("floor") if scaled.get("floor") != -math.inf else None,
+            ceiling=scaled.get("ceiling"),
         )
+
+    def choosing(self, notes: Sequence[str], **chosen: Any) -> Prepared:
+        options = dataclasses.replace(self.options, **chosen)
+        return dataclasses.replace(self, options=options, notes=[*self.notes, *notes])
 
     def suited_to(self, parts: Sequence[tuple[str, Cohort]]) -> Prepared:
         """Without the terms that the cohort, or a part that a study refits, cannot identify.
 
         A part that cannot be fitted at all is refused, with its words in front of the message.
         """
-        options, notes = self.options, list(self.notes)
-        plain = dataclasses.replace(self.variant("gaussian").design, first_visit=False)
+        suited = self._bent(parts)
+        options, curved = suited.options, (suited.beyond.curve or 1) > 1
         for words, cohort in parts:
             try:
-                checks.check_outcome(cohort, options)
-                if options.noise == "varying":
-                    checks.check_varying_noise(cohort, options)
-                checks.check_covariates(cohort, plain)
+                checks.check_cohort(cohort, options, suited.variant("gaussian", cohort))
             except InputError as error:
                 raise InputError(f"{words}{error}") from None
-        obstacles = {
-            "same_day": partial(checks.against_same_day, options),
-            "first_visit": partial(checks.against_first_visit, plain),
-        }
-        chosen: dict[str, Any] = {}
+        obstacles = {"same_day": checks.against_same_day, "first_visit": checks.against_first_visit}
+        # A curve's change from baseline would be lost to a first visit's offset.
+        usual = {"same_day": True, "first_visit": not curved}
         for name, obstacle in obstacles.items():
             asked = getattr(options, name)
-            wanted = options.noise == "varying" if asked is None else asked
-            reasons = [reason for _, cohort in parts if wanted and (reason := obstacle(cohort))]
-            notes += [f"The model has no {name.replace('_', '-')} term: {r}." for r in reasons[:1]]
-            chosen[name] = wanted and not reasons
-        return dataclasses.replace(
-            self, options=dataclasses.replace(options, **chosen), notes=notes
+            wanted = options.noise == "varying" and usual[name] if asked is None else asked
+            found = (obstacle(cohort, suited.variant("gaussian", cohort)) for _, cohort in parts)
+            reason = next(filter(None, found), "") if wanted else ""
+            note = f"The model has no {name.replace('_', '-')} term: {reason}."
+            suited = suited.choosing([note] * bool(reason), **{name: wanted and not reason})
+        return suited
+
+    def _bent(self, parts: Sequence[tuple[str, Cohort]]) -> Prepared:
+        """Where a line is plainly wrong, the default model takes a curve. Others get a note."""
+        if self.beyond.curve is not None:
+            return self
+        variant = self.variant("gaussian")
+        degrees = min(plain_curve(cohort, variant) for _, cohort in parts)
+        wrong = f"The mean of '{self.options.outcome}' plainly does not follow a straight line"
+        if degrees == 1:
+            return self.choosing([], curve=1)
+        if not variant.varying:
+            return self.choosing(
+                [f"{wrong}, so its rate says little. Try --curve {degrees}."], curve=1
+            )
+        return self.choosing(
+            [f"{wrong}, so it has a curve. For a line, give --curve 1."], curve=degrees
         )
 
 
 def prepare(data: Source, options: ModelOptions) -> Prepared:
-    prepared = gather(data, options)
+    prepared = (
+        gather_trajectories(data, options)
+        if isinstance(options, TrajectoryOptions)
+        else gather(data, options)
+    )
     prepared = prepared.suited_to([("", prepared.cohort)])
     checks.check_third_visits(prepared.cohort)
     return prepared
+
+
+def gather_trajectories(data: Source, options: TrajectoryOptions) -> Prepared:
+    """`gather`, with the events, exposures, scale and limits."""
+
+    def with_exposures(visits: Visits, outcome: str) -> Visits:
+        for term in parts_of(covariates.parse_terms(options.rate_covariates, visits.sheet)):
+            recorded = (
+                covariates.source_values(visits, term).groupby(visits.table["eye_index"]).count()
+            )
+            visits = visits.without_eyes(
+                recorded.to_numpy() == 0, f"the eye has no '{term.column}'"
+            )
+        return visits
+
+    prepared = gather(data, options, with_exposures)
+    visits = prepared.visits
+    exposures = covariates.parse_terms(options.rate_covariates, visits.sheet)
+    checks.check_names(prepared.eye_terms, [*prepared.visit_terms, *exposures], options)
+    exposures = [term.learn(covariates.per_visit(visits, term)) for term in exposures]
+    prepared = dataclasses.replace(
+        prepared, trajectory=Trajectory(options.change_at, exposures, options.transform)
+    )
+    for name, limit in piled_up(prepared.cohort.outcome).items() if options.censor else ():
+        share = (prepared.cohort.outcome == limit).mean()
+        pile = f"{share:.0%} of the values of '{options.outcome}' are exactly {limit:g}"
+        if getattr(options, name) is not None:
+            continue
+        if any(FAMILIES[family].skew for family in options.family) or (
+            options.transform == "log" and limit <= 0
+        ):
+            raise InputError(
+                f"{pile}, which looks like a {name} that this model cannot take. Give --{name} "
+                "with the student family, or --no-censor to fit the values as they are."
+            )
+        note = f"{pile}, so they are censored at that {name}. --no-censor fits them as they are."
+        prepared = prepared.choosing([note], **{name: limit})
+    return dataclasses.replace(prepared, cohort=prepared.cohort_of(visits))
 
 
 def gather(

@@ -13,7 +13,7 @@ from stanprog.core.arrays import Flags, Floats
 from stanprog.engine import cmdstan
 from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
-from stanprog.mixed.blocks import Block, split_clusters
+from stanprog.mixed.blocks import Block, Sites, split_clusters
 from stanprog.mixed.design import BASELINE, SLOPE, Matrices
 from stanprog.mixed.orthogonal import Orthogonal
 from stanprog.mixed.variant import Variant, correlation_names, scale_names, slope_per_level
@@ -30,12 +30,17 @@ BLOCK, SKEWED_BLOCK = 256, 16
 
 @dataclasses.dataclass(frozen=True)
 class Program:
-    """Stan sees standardised data, so the priors and the answer do not depend on units."""
+    """Stan sees standardised data, so the priors and the answer do not depend on units.
+
+    `sites` stand in for the censored visits. `start` is a point to search from.
+    """
 
     cohort: Cohort
     variant: Variant
     priors: Mapping[str, float]
     fineness: float = 1.0
+    sites: Sites | None = None
+    start: Floats | None = None
 
     @functools.cached_property
     def scaling(self) -> tuple[Matrices, Matrices]:
@@ -61,21 +66,37 @@ class Program:
     @property
     def log_jacobian(self) -> float:
         """Add it to Stan's log-likelihood for that of the outcome in its own units."""
-        return -len(self.cohort.outcome) * float(np.log(abs(self.unit)))
+        visits, constant = (
+            (self.sites.visits.sum(), self.sites.log_constant.sum())
+            if self.sites
+            else (len(self.cohort.eye), 0)
+        )
+        return float(constant - visits * np.log(abs(self.unit)))
 
     def target(self) -> Target:
         random, cohort = self.standard(self.cohort).random, self.cohort
         shared = (cohort.same_day >= 0).mean() if self.variant.same_day else 0.0
         error = np.linalg.inv(random.T @ random / cohort.eyes)
         orthogonal = Orthogonal(self.variant, error, shared)
-        return Target(
-            SOURCE, self._data(self._blocks(cohort)), self._parameters, orthogonal=orthogonal
+        target = Target(
+            SOURCE,
+            self._data(self._blocks(cohort, self.sites)),
+            self._parameters,
+            orthogonal=orthogonal,
         )
+        if self.start is None:
+            return target
+        starts = target.named(self.start)
+        moved = tuple(dataclasses.replace(p, start=starts[p.name]) for p in target.parameters)
+        return dataclasses.replace(target, parameters=moved)
 
     def log_likelihoods(self, draws: Mapping[str, Floats], only: Flags | None = None) -> Floats:
         """By Stan, shaped (draws, eyes). Fellow eyes each hold half of their cluster's."""
         cohort = self.cohort if only is None else self.cohort.only_eyes(only)
-        blocks = self._blocks(cohort)
+        sites = (
+            self.sites if only is None else self.sites and self.sites.only(only[self.cohort.eye])
+        )
+        blocks = self._blocks(cohort, sites)
         data = self._data(blocks) | {"pointwise": 1}
         found = cmdstan.generated(Target(SOURCE, data, self._parameters), False, self.points(draws))
         values = found.filter(like="by_cluster").to_numpy() - data["visits"] * np.log(
@@ -84,14 +105,15 @@ class Program:
         ends = np.cumsum([len(block.visits) for block in blocks])
         by_eye = np.empty((len(values), cohort.eyes))
         for block, part in zip(blocks, np.split(values, ends[:-1], axis=1), strict=True):
-            by_eye[:, block.eyes] = part[:, None] / len(block.eyes)
+            by_eye[:, block.eyes] = (part + block.log_constant)[:, None] / len(block.eyes)
         return by_eye
 
-    def _blocks(self, cohort: Cohort) -> list[Block]:
+    def _blocks(self, cohort: Cohort, sites: Sites | None) -> list[Block]:
+        cohort = dataclasses.replace(cohort, outcome=sites.value) if sites else cohort
         variant, matrices = self.variant, self.standard(cohort)
         slow = variant.distribution.skew and (variant.nested or variant.varying)
         clusters = split_clusters(cohort, variant.nested, SKEWED_BLOCK if slow else BLOCK)
-        return [Block.of(cohort, matrices, eyes, variant.same_day) for eyes in clusters]
+        return [Block.of(cohort, matrices, eyes, variant.same_day, sites) for eyes in clusters]
 
     def _data(self, blocks: list[Block]) -> dict[str, Any]:
         variant, design, family = self.variant, self.variant.design, self.variant.distribution
@@ -99,10 +121,10 @@ class Program:
         visits = np.concatenate([block.visits for block in blocks])
         return {
             "family": family.code,
-            "levels": len(variant.levels),
             "varying": int(variant.varying),
             "same_day": int(variant.same_day),
             "effects": len(design.effects),
+            "shared_effects": len(variant.levels.get("patient", ())),
             "eye_columns": len(design.eye_columns),
             "eye_terms": len(design.eye_terms),
             "term_effect": [term.effect + 1 for term in design.eye_terms],
@@ -146,19 +168,25 @@ class Program:
         excess = weights @ (slopes - slope) ** 2 - error**2 * (weights > 0).mean()
         spread = np.sqrt(max(excess, (0.2 * noise) ** 2))
 
-        levels, others = len(variant.levels), len(design.effects) - 1
+        sizes = [len(effects) for effects in variant.levels.values()]
         start = np.zeros(len(design.eye_terms) + len(design.fixed_names))
         start[:2] = -slope * years.mean(), slope
         steps = [np.hypot(spread, error) if term.effect else 1 for term in design.eye_terms]
         steps += [noise / np.sqrt(self.cohort.visits.mean())] * len(design.fixed_names)
-        scales = 0.8 * np.tile([1, *[spread] * others], levels) / levels**0.5
+        scales = (
+            0.8
+            * np.concatenate([[1, *[spread] * (size - 1)] for size in sizes])
+            / len(sizes) ** 0.5
+        )
         floor, skew = variant.min_tail_df, [0.5] * (family.skew is not None)
         return (
             Parameter(
                 "coefficients", start.round(6), linear=True, multiplier=np.round(steps, 4) + 1e-4
             ),
             Parameter("scales", scales.round(6) + 1e-6, 0),
-            Parameter("correlations", np.zeros(levels * others * (others + 1) // 2), -1, 1),
+            Parameter(
+                "correlations", np.zeros(sum(size * (size - 1) // 2 for size in sizes)), -1, 1
+            ),
             Parameter("noise_scale", round(noise, 6) + 1e-6, 0, skewed=True),
             Parameter("same_day_share", [0.2] * variant.same_day, -MAX_SHARE, MAX_SHARE),
             Parameter("tail_df", [floor + 3] * family.heavy_tailed, floor, MAX_DF, skewed=True),
@@ -192,10 +220,10 @@ class Program:
         scales, correlations = (
             iter(np.moveaxis(stan[n], -1, 0)) for n in ("scales", "correlations")
         )
-        for level in variant.levels:
-            for name, unit in zip(scale_names(level, design.effects), per_effect, strict=True):
+        for level, effects in variant.levels.items():
+            for name, unit in zip(scale_names(level, effects), per_effect, strict=False):
                 named[name] = abs(unit) * next(scales)
-            named |= {name: next(correlations) for name in correlation_names(level, design.effects)}
+            named |= {name: next(correlations) for name in correlation_names(level, effects)}
         named["noise_scale"] = abs(self.unit) * stan["noise_scale"]
         optional = ("same_day_share", "tail_df", "noise_df")
         named |= {name: stan[name][..., 0] for name in optional if stan[name].shape[-1]}

@@ -1,6 +1,7 @@
 """What a paper asks beyond the eyes' rates: who was included, risk factors, groups and trials."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -11,10 +12,12 @@ from stanprog.core.bundle import Bundle
 from stanprog.core.digits import interval
 from stanprog.core.errors import listing
 from stanprog.mixed.averages import Average
+from stanprog.mixed.course import change_table, curve_table
 from stanprog.mixed.effects import effects_table, interaction_table
 from stanprog.mixed.estimate import Estimate
-from stanprog.mixed.groups import group_rates, group_tables, slowing, visit_means
+from stanprog.mixed.groups import Means, group_tables, slowing, visit_means
 from stanprog.mixed.prepare import Prepared
+from stanprog.mixed.trajectory import on_scale
 from stanprog.visits.covariates import parse_terms
 from stanprog.visits.describe import (
     baseline_by_group,
@@ -81,14 +84,56 @@ class Answers:
                 f"Effects on the rate, in {unit}: {'; '.join(each[:HEADLINE_EFFECTS])}{more}."
             )
 
+    def add_curve(self, curve: pd.DataFrame, outcome: str, unit: str) -> None:
+        """Its sentence has each group's change at the first, a middle and the last of the times."""
+        self.tables["curve"], named = curve, f"{outcome} ({unit})" if unit else outcome
+        for group, rows in list(curve[curve["years"] > 0].groupby("group", sort=False))[:6]:
+            shown = (
+                rows.iloc[np.unique([len(rows) // 5, len(rows) // 2, len(rows) - 1])]
+                if len(rows) > 4
+                else rows
+            )
+            each = (
+                f"{interval(r.change, r.change_lower, r.change_upper)} at year {r.years:g}"
+                for r in shown.itertuples()
+            )
+            who = "On average" if curve["group"].nunique() == 1 else f"In {group}"
+            self.sentences.append(f"{who}, {named} has changed from baseline by {', '.join(each)}.")
+
+    def add_change(self, table: pd.DataFrame, unit: str) -> None:
+        self.tables["change"] = table
+        before, after, difference, slowed = table[["estimate", "lower", "upper"]].to_numpy(float)
+        self.sentences.append(
+            f"In the {table['eyes'][0]:,} eyes seen after their event, the mean rate went from "
+            f"{interval(*before)} to {interval(*after)} {unit}, a difference of "
+            f"{interval(*difference)}. {slowed[0]:.0%} ({slowed[1]:.0%} to {slowed[2]:.0%}) of "
+            "them slowed."
+        )
+
 
 def answer(
-    prepared: Prepared, found: Estimate, assessed: Bundle, fitted: Floats, univariable: bool
+    prepared: Prepared,
+    found: Estimate,
+    assessed: Bundle,
+    fitted: Floats,
+    univariable: bool,
+    at: Sequence[float] = (),
 ) -> Answers:
-    answers, unit = Answers(), f"{prepared.options.unit or prepared.options.outcome} per year"
-    if grouping := prepared.grouping:
-        answers.add_groups(prepared, group_rates(grouping, found, prepared.cohort, assessed), unit)
-        answers.tables["visit_means"] = visit_means(grouping, prepared.cohort, fitted)
+    """`at` are the times of a curve's table."""
+    options, grouping, design = prepared.options, prepared.grouping, found.variant.design
+    outcome, level_unit = on_scale(options.outcome, options.unit, prepared.trajectory.transform)
+    answers, unit, means = (
+        Answers(),
+        f"{level_unit or outcome} per year",
+        Means(found, prepared.cohort, assessed),
+    )
+    answers.tables["visit_means"] = visit_means(grouping, prepared.cohort, fitted)
+    if design.knots:
+        answers.add_curve(curve_table(means, grouping, at), outcome, level_unit)
+    if design.change:
+        answers.add_change(change_table(means), unit)
+    if grouping:
+        answers.add_groups(prepared, means.group_rates(grouping), unit)
     if prepared.rate_terms:
         effects, answers.problems = effects_table(prepared, found, univariable)
         answers.add_effects(prepared, effects, unit)

@@ -1,7 +1,7 @@
 """Which mixed model is meant, and what its parameters are called."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -16,7 +16,7 @@ class Variant:
     """`direction` is -1 when higher is worse.
 
     With `skewed_level`, a skewed family's variable also enters the level. Only models stored in
-    format version 1 have that form.
+    format version 1 have that form. Values at or past `floor` and `ceiling` are censored.
     """
 
     family: str
@@ -27,22 +27,48 @@ class Variant:
     design: Design = dataclasses.field(default_factory=Design)
     same_day: bool = False
     skewed_level: bool = False
+    floor: float | None = None
+    ceiling: float | None = None
 
     @property
     def distribution(self) -> Family:
         return FAMILIES[self.family]
 
     @property
-    def levels(self) -> list[str]:
-        return ["eye", "patient"][: 1 + self.nested]
+    def levels(self) -> dict[str, list[str]]:
+        """The effects of the eye, and of the patient when nested."""
+        shared = {"patient": self.design.shared_effects} if self.nested else {}
+        return {"eye": self.design.effects, **shared}
+
+    @property
+    def bounds(self) -> tuple[float, float]:
+        return (
+            -np.inf if self.floor is None else self.floor,
+            np.inf if self.ceiling is None else self.ceiling,
+        )
+
+    def censored(self, outcome: Floats) -> Floats:
+        """1 at the floor, -1 at the ceiling, and otherwise 0."""
+        return 1.0 * (outcome <= self.bounds[0]) - (outcome >= self.bounds[1])
+
+    def factors(self, parameters: Mapping[str, Any]) -> list[Floats]:
+        """Each level's `covariance_factor`, with zeros for the effects that it lacks."""
+        found = []
+        for level, effects in self.levels.items():
+            factor = covariance_factor(
+                parameters, level, effects, self.skewed_level and level == "eye"
+            )
+            lacking = (0, len(self.design.effects) - len(effects))
+            found.append(np.pad(factor, [*[(0, 0)] * (factor.ndim - 2), lacking, lacking]))
+        return found
 
     @property
     def parameters(self) -> list[str]:
         design, family = self.design, self.distribution
         names = [*(term.name for term in design.eye_terms), *design.fixed_names]
         names += [BASELINE] * design.baseline
-        for level in self.levels:
-            names += scale_names(level, design.effects) + correlation_names(level, design.effects)
+        for level, effects in self.levels.items():
+            names += scale_names(level, effects) + correlation_names(level, effects)
         optional = {
             "same_day_share": self.same_day,
             "tail_df": family.heavy_tailed,
@@ -63,7 +89,7 @@ def correlation_names(level: str, effects: Sequence[str]) -> list[str]:
     return [f"{level}_correlation", *more]
 
 
-def slope_per_level(parameters: Mapping[str, Any], levels: Sequence[str]) -> Any:
+def slope_per_level(parameters: Mapping[str, Any], levels: Iterable[str]) -> Any:
     """The regression of the eyes' true slopes on their true levels, at equal covariates."""
     columns = [covariance_factor(parameters, level, Design().effects)[..., 0] for level in levels]
     return sum(c[..., 0] * c[..., 1] for c in columns) / sum(c[..., 0] ** 2 for c in columns)

@@ -10,6 +10,7 @@ from scipy import special
 from stanprog.core.arrays import Floats
 from stanprog.core.digits import interval, number, told_apart
 from stanprog.core.result import Result
+from stanprog.mixed.trajectory import on_scale
 from stanprog.report import questions
 from stanprog.report.page import GREY, Page
 
@@ -25,10 +26,9 @@ NAMES = {
 
 def outcome_label(result: Result, per_year: bool = False) -> str:
     settings = result.summary["settings"]
-    unit = settings.get("unit") or result.summary.get("unit")
-    if per_year:
-        return f"{unit or settings['outcome']} per year"
-    return settings["outcome"] + (f" ({unit})" if unit else "")
+    unit = settings.get("unit") or result.summary.get("unit", "")
+    outcome, unit = on_scale(settings["outcome"], unit, settings.get("transform"))
+    return f"{unit or outcome} per year" if per_year else outcome + (f" ({unit})" if unit else "")
 
 
 def cohort_sentence(page: Page, result: Result) -> None:

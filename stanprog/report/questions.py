@@ -1,5 +1,7 @@
 """The parts of a report that answer a paper's questions, laid out as journals print them."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -9,15 +11,19 @@ from stanprog.report.page import COLOURS, GREY, Page
 
 MOST_ROWS = 40
 MOST_PANELS = 6
+VISIT_MEANS = "the mean measurement over time (points), and the model's for the same eyes (line)."
 
 
 def questions(page: Page, result: Result, unit: str, outcome: str) -> None:
     """`unit` is that of a rate, and `outcome` labels the measurement."""
+    if "change" in result.tables:
+        page.heading("Before and after the event")
+        change(page, result.change, unit)
     if "groups" in result.tables:
         page.heading("The trial" if "slowing" in result.summary else "Groups")
         groups(page, result, unit)
-    if "visit_means" in result.tables:
-        _visit_means(page, result.visit_means, outcome)
+        with page.figure("visit_means", f"Each group's own visits: {VISIT_MEANS}") as (axes,):
+            draw_visit_means(axes, result.visit_means, outcome)
     if "effects" in result.tables:
         page.heading("Risk factors")
         effects(page, result, unit)
@@ -120,14 +126,41 @@ def _interactions(page: Page, table: pd.DataFrame, unit: str) -> None:
             axes.set_visible(False)
 
 
-def _visit_means(page: Page, table: pd.DataFrame, outcome: str) -> None:
-    caption = "The mean measurement by visit (points), and the model's for the same eyes (lines)."
-    with page.figure("visit_means", caption) as (axes,):
-        for group, rows in table.groupby("group", sort=False):
-            (line,) = axes.plot(rows["years"], rows["fitted"], label=group)
-            axes.plot(rows["years"], rows["observed"], "o", ms=5, color=line.get_color())
-        axes.set(xlabel="Years", ylabel=outcome)
+def draw_visit_means(axes: Any, table: pd.DataFrame, outcome: str) -> None:
+    for group, rows in table.groupby("group", sort=False):
+        (line,) = axes.plot(rows["years"], rows["fitted"], label=group)
+        axes.plot(rows["years"], rows["observed"], "o", ms=5, color=line.get_color())
+    axes.set(xlabel="Years", ylabel=outcome)
+    if table["group"].nunique() > 1:
         axes.legend()
+
+
+def curve(page: Page, table: pd.DataFrame, outcome: str) -> None:
+    caption = "The mean true value, had every eye stayed in the cohort, with its 95% interval."
+    with page.figure("curve", caption) as (axes,):
+        for group, rows in table.groupby("group", sort=False):
+            (line,) = axes.plot(rows["years"], rows["mean"], "o-", ms=3, label=group)
+            axes.fill_between(
+                rows["years"], rows["lower"], rows["upper"], color=line.get_color(), alpha=0.2, lw=0
+            )
+        axes.set(xlabel="Years", ylabel=outcome)
+        if table["group"].nunique() > 1:
+            axes.legend()
+    columns = {
+        "Group": table["group"],
+        "Years": table["years"].map("{:g}".format),
+        "Mean": _intervals(table, "mean"),
+    }
+    columns["Change from baseline"] = _intervals(table, "change", "change_")
+    page.table(pd.DataFrame(columns), f"The curve of {outcome}, with 95% intervals.")
+
+
+def change(page: Page, table: pd.DataFrame, unit: str) -> None:
+    names = ["Mean rate before", "Mean rate after", "Difference", "Share of eyes that slowed"]
+    page.table(
+        pd.DataFrame({"Quantity": names, "Estimate (95% interval)": _intervals(table, "estimate")}),
+        f"The {table['eyes'][0]:,} eyes that were seen after their event. Rates are in {unit}.",
+    )
 
 
 def baseline_by_group(page: Page, table: pd.DataFrame) -> None:

@@ -7,7 +7,7 @@ from stanprog.core.result import Result
 from stanprog.report import rates_figures as figures
 from stanprog.report.page import Page, share
 from stanprog.report.parts import NAMES, baseline_section, outcome_label, population_table
-from stanprog.report.questions import questions
+from stanprog.report.questions import curve, questions
 
 SAMPLERS = {"independence": "Independence Metropolis", "nuts": "NUTS", "ml": "Maximum likelihood"}
 
@@ -15,6 +15,9 @@ SAMPLERS = {"independence": "Independence Metropolis", "nuts": "NUTS", "ml": "Ma
 def build(result: Result) -> Page:
     settings = result.summary["settings"]
     page = Page(f"Rates of progression: {settings['outcome']}", result.summary)
+    if "curve" in result.tables:
+        curve(page, result.curve, outcome_label(result))
+        page.text("Under a curve, an eye's rate is its mean rate over its own follow-up.")
     figures.distribution(page, result)
     if "shares" in result.tables:
         _shares(page, result)
@@ -146,8 +149,8 @@ def _diagnostics(page: Page, result: Result) -> None:
     page.table(
         pd.DataFrame(rows).dropna(axis=1, how="all"),
         "A fit passes with an effective sample size (ESS) of "
-        f"{result.summary['settings']['min_ess']}, R-hat up to 1.01, Pareto k up to 0.7 and "
-        "no divergence.",
+        f"{result.summary['settings']['min_ess']}, R-hat up to 1.01, Pareto k up to 0.7 unless the "
+        "weights are nearly equal, and no divergence.",
     )
     priors = ", ".join(f"{name} = {value:g}" for name, value in result.details["priors"].items())
     page.text(f"Priors, on standardised data: {priors}.")

@@ -4,7 +4,8 @@ import numpy as np
 
 from stanprog.core.digits import number
 from stanprog.core.result import Result
-from stanprog.mixed.stored_visits import visit_years
+from stanprog.mixed.stored_visits import modelled
+from stanprog.report import questions
 from stanprog.report.page import COLOURS, GREY, Page, cloud
 from stanprog.report.parts import NAMES, normal_quantiles, outcome_label, probabilities
 
@@ -64,17 +65,21 @@ def shrinkage(page: Page, result: Result) -> None:
 
 
 def fastest(page: Page, result: Result) -> None:
-    settings, visits = result.summary["settings"], result.details["visits"]
+    settings, details = result.summary["settings"], result.details
     eyes = result.eyes.sort_values("slope", ascending=settings["worse"] == "lower", kind="stable")
-    caption = "The fastest eyes: measurements, the model's line (solid) and least squares (dashed)."
+    straight = not (
+        settings.get("change_at") or settings.get("rate_covariates") or "curve" in result.tables
+    )
+    caption = "The fastest eyes: measurements, the model's fit (solid) and least squares (dashed)."
     with page.figure("fastest", caption, rows=2, columns=FASTEST // 2, height=2.3) as panels:
         for axes, eye in zip(panels, eyes.itertuples(), strict=False):
-            own = result.details["eye_of_visit"] == eye.Index
-            years, values = visit_years(result.details)[own], visits[settings["outcome"]][own]
-            ends = np.array([0, years.max()])
+            own = details["eye_of_visit"] == eye.Index
+            years, values = (part[own] for part in modelled(details, settings["outcome"]))
             axes.plot(years, values, "o", ms=4, color="black")
-            axes.plot(ends, eye.intercept + eye.slope * ends)
-            axes.plot(ends, values.mean() + eye.ols_slope * (ends - years.mean()), "--")
+            axes.plot(
+                years, eye.intercept + eye.slope * years if straight else details["fitted"][own]
+            )
+            axes.plot(years, values.mean() + eye.ols_slope * (years - years.mean()), "--")
             axes.set(title=f"{eye.patient[:20]} {eye.eye}: {number(eye.slope)}", xlabel="Years")
         for axes in panels[:: FASTEST // 2]:
             axes.set_ylabel(outcome_label(result))
@@ -88,19 +93,28 @@ def fastest(page: Page, result: Result) -> None:
 
 
 def residuals(page: Page, result: Result) -> None:
-    visits, fitted = result.details["visits"], result.details["fitted"]
-    noise = result.eyes["noise_sd"].to_numpy()[result.details["eye_of_visit"]]
-    standard = (visits[result.summary["settings"]["outcome"]].to_numpy() - fitted) / noise
-    some = slice(None, None, len(fitted) // 6000 + 1)
-    caption = (
-        "Residuals over each eye's noise SD. A bend over time means that eyes do not follow "
-        "straight lines; a funnel, that noise depends on the level. At most 6,000 are drawn."
+    fitted, outcome = (
+        result.details["fitted"],
+        modelled(result.details, result.summary["settings"]["outcome"])[1],
     )
-    with page.figure("residuals", caption, columns=3, height=2.7) as (by_level, by_time, tails):
+    standard = (outcome - fitted) / result.eyes["noise_sd"].to_numpy()[
+        result.details["eye_of_visit"]
+    ]
+    some, means = slice(None, None, len(fitted) // 6000 + 1), result.tables.get("visit_means")
+    caption = (
+        "Residuals over each eye's noise SD, of which at most 6,000 are drawn. A funnel means that "
+        "noise depends on the level."
+    )
+    alone = means is not None and "groups" not in result.tables
+    caption += f" On the right: {questions.VISIT_MEANS}" * alone
+    with page.figure("residuals", caption, columns=2 + alone, height=2.7) as (
+        by_level,
+        tails,
+        *rest,
+    ):
         cloud(by_level, fitted[some], standard[some])
-        cloud(by_time, visit_years(result.details)[some], standard[some])
         normal_quantiles(tails, standard)
         by_level.set(xlabel=f"Fitted {outcome_label(result)}", ylabel="Standardised residual")
-        by_time.set(xlabel="Years")
-        for axes in (by_level, by_time):
-            axes.axhline(0, color="black", lw=0.8)
+        by_level.axhline(0, color="black", lw=0.8)
+        for axes in rest:
+            questions.draw_visit_means(axes, means, outcome_label(result))

@@ -34,7 +34,8 @@ class Cohort:
     """Visits are sorted by eye and time, and eyes by patient. An eye may have no visits.
 
     `years` count from the eye's first visit. `day` is the time on an axis that fellow eyes
-    share; without it, they started together.
+    share; without it, they started together. `event` is each eye's years to a surgery or switch,
+    or infinity. `exposure` has, per visit, the integral so far of each rate covariate.
     """
 
     eye: Ints
@@ -44,6 +45,8 @@ class Cohort:
     patient: Ints
     eye_design: Floats
     day: Floats | None = None
+    event: Floats | None = None
+    exposure: Floats | None = None
 
     @classmethod
     def of(
@@ -103,14 +106,37 @@ class Cohort:
         found = np.minimum(np.searchsorted(known, wanted), len(known) - 1)
         return np.where(known[found] == wanted, found, -1)
 
+    @property
+    def event_of_visit(self) -> Floats:
+        return np.full(len(self.eye), np.inf) if self.event is None else self.event[self.eye]
+
     def at(self, eye: Ints, years: Floats) -> Cohort:
         """The same eyes at other times, unmeasured and with visit covariates at their reference."""
         unknown, usual = np.full(len(eye), np.nan), np.zeros((len(eye), self.visit_design.shape[1]))
         return dataclasses.replace(
-            self, eye=eye, years=years, outcome=unknown, visit_design=usual, day=unknown
+            self,
+            eye=eye,
+            years=years,
+            outcome=unknown,
+            visit_design=usual,
+            day=unknown,
+            exposure=self._exposure_at(eye, years),
         )
 
-    def only_visits(self, which: Flags) -> Cohort:
+    def _exposure_at(self, eye: Ints, years: Floats) -> Floats | None:
+        """Between an eye's visits it is interpolated. After them it goes on at the eye's mean."""
+        if self.exposure is None or not len(self.eye):
+            return None if self.exposure is None else np.zeros((len(eye), self.exposure.shape[1]))
+        last = np.where(self.visits > 0, self.years[self.starts + self.visits - 1], 0)[eye]
+        apart = 2 * self.years.max() + 1  # So that one interpolation serves all the eyes.
+        wanted, known = eye * apart + np.minimum(years, last), self.eye * apart + self.years
+        within = np.column_stack([np.interp(wanted, known, column) for column in self.exposure.T])
+        return (
+            within
+            * np.where(last > 0, np.maximum(years / np.where(last > 0, last, 1), 1), 0)[:, None]
+        )
+
+    def only_visits(self, which: Flags | Ints) -> Cohort:
         return dataclasses.replace(
             self,
             eye=self.eye[which],
@@ -118,6 +144,7 @@ class Cohort:
             outcome=self.outcome[which],
             visit_design=self.visit_design[which],
             day=None if self.day is None else self.day[which],
+            exposure=None if self.exposure is None else self.exposure[which],
         )
 
     def only_eyes(self, which: Flags) -> Cohort:
@@ -127,6 +154,7 @@ class Cohort:
             eye=(np.cumsum(which) - 1)[kept.eye],
             patient=np.unique(self.patient[which], return_inverse=True)[1],
             eye_design=self.eye_design[which],
+            event=None if self.event is None else self.event[which],
         )
 
     def total(self, per_visit: Floats) -> Floats:

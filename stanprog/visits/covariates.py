@@ -17,6 +17,9 @@ from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import Visits
 from stanprog.visits.terms import MAX_COLUMNS, Term, Values, band_labels, parts_of
 
+# Rows that are left out for this reason lend no value to the others.
+HELD_OUT = "held out"
+
 
 def parse_terms(text: str | None, sheet: Sheet, *, baseline: bool = False) -> list[Term]:
     """With `baseline`, that word may stand for the true starting level: see `is_baseline`."""
@@ -107,6 +110,7 @@ def first_values(visits: Visits, term: Term) -> pd.Series:
     values = source_values(visits, term)[first].reset_index(drop=True)
     if values.isna().any():
         everywhere = visits.sheet.values(term.column, categorical=values.dtype == object)
+        everywhere = everywhere.mask(visits.rows["reason"] == HELD_OUT)
         own_rows = visits.kept[np.diff(visits.visit_of_row, prepend=-1) > 0][first]
         for key in ("eye_key", "patient_key"):
             groups = everywhere.groupby(visits.rows[key])

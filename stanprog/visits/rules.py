@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
+from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError
 from stanprog.visits import cells
 from stanprog.visits.options import CohortOptions
@@ -95,7 +96,12 @@ def apply_quality(visits: Visits, rule: str, *, baseline: bool = False) -> Visit
 
 
 def _stop_after(visits: Visits, name: str) -> Visits:
-    """The eye's earliest event counts, on whichever of its rows it is written."""
+    late = visits.rows["time"].to_numpy() > event_times(visits, name)
+    return visits.without_rows(late, f"after '{name}'")
+
+
+def event_times(visits: Visits, name: str) -> Floats:
+    """For each sheet row, its eye's earliest event, on whichever of its rows that is written."""
     event, dated = read_times(visits.sheet, name)
     if dated != visits.dated and np.isfinite(event).any():
         raise InputError(
@@ -105,7 +111,6 @@ def _stop_after(visits: Visits, name: str) -> Visits:
     if dated and (placeholder := event < EARLIEST_EVENT).any():
         raise InputError(
             f"'{name}' has a date before 1905 ({visits.sheet.rows(placeholder)}), which would "
-            "leave out every visit of that eye. If it stands for no event, empty the cell."
+            "put every visit of that eye after it. If it stands for no event, empty the cell."
         )
-    first = pd.Series(event).groupby(visits.rows["eye_key"]).transform("min")
-    return visits.without_rows((visits.rows["time"] > first).to_numpy(), f"after '{name}'")
+    return pd.Series(event).groupby(visits.rows["eye_key"]).transform("min").to_numpy()

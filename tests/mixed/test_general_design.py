@@ -24,6 +24,10 @@ class Polynomial(Design):
     def effects(self):
         return ["intercept", "slope", "square", "cube"][: self.degree + 1]
 
+    @property
+    def shared_effects(self):
+        return self.effects[:3]
+
     def random(self, cohort):
         return np.vander(cohort.years, self.degree + 1, increasing=True)
 
@@ -34,7 +38,8 @@ def dense(variant, p, cohort, patient):
     rows = np.isin(cohort.eye, eyes)
     _, z, x, by_eye = design.matrices(cohort)
     z = np.hstack([z[rows] * (cohort.eye[rows] == eye)[:, None] for eye in eyes])
-    own, shared = (covariance_factor(p, level, design.effects) for level in variant.levels)
+    own, shared = (covariance_factor(p, *level) for level in variant.levels.items())
+    shared = np.pad(shared, (0, len(own) - len(shared)))
     prior = np.kron(np.eye(len(eyes)), own @ own.T)
     prior += np.kron(np.ones((len(eyes),) * 2), shared @ shared.T)
     mean = np.tile([p[name] for name in design.effects], (len(eyes), 1))

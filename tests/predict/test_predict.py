@@ -195,3 +195,21 @@ def test_a_damaged_or_later_model_is_refused(cohort, tmp_path, text, message):
     (tmp_path / "model.json").write_text(text)
     with pytest.raises(stanprog.InputError, match=message):
         stanprog.predict(tmp_path, cohort)
+
+
+def test_too_many_times_are_refused(plain, cohort):
+    with pytest.raises(stanprog.InputError, match="Give fewer --at"):
+        stanprog.predict(plain, cohort[:20], at=np.linspace(0, 9, 100_000))
+
+
+def test_a_fault_of_ours_is_not_blamed_on_the_model(plain, cohort, monkeypatch):
+    monkeypatch.setattr("stanprog.mixed.model.score_eyes", lambda *_: {}["ours"])
+    with pytest.raises(KeyError, match="ours"):
+        stanprog.predict(plain, cohort[:20])
+
+
+def test_the_fits_reading_options_apply_to_new_data(cohort):
+    coded = cohort.assign(rnfl=cohort["rnfl"].mask(cohort.index == 3, 75.5))
+    fit = stanprog.fit_rates(coded, outcome="rnfl", missing="rnfl=75.5", method="ml")
+    scored = stanprog.predict(fit, coded)
+    assert scored.eyes["visits"].equals(fit.eyes["visits"]) and 5 in set(scored.forecast["row"])

@@ -130,7 +130,7 @@ def test_the_rnfl_preset_applies_the_papers_rules(cohort):
         (lambda c: c.drop(columns="rnfl"), {}, "no column 'rnfl'"),
         (lambda c: c.assign(rnfl=80), {}, "is constant"),
         (lambda c: c.assign(rnfl=c["true_intercept"]), {}, "no noise"),
-        (lambda c: c.assign(rnfl=c["rnfl"].clip(lower=82)), {}, "floor or ceiling"),
+        (lambda c: c.assign(rnfl=c["rnfl"].clip(lower=82)), {"censor": False}, "floor or ceiling"),
         (lambda c: c[c["patient"] < "SIM000003"], {}, "Too few eyes"),
         (lambda c: c, {"min_visits": 99}, "fewer than 99 visits"),
         (lambda c: c[c["years"] == 0], {}, "second visit"),

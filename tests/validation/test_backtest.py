@@ -63,3 +63,16 @@ def test_default_forecasts_are_calibrated_on_the_real_field_cohort(real):
     baseline = forecasts.merge(fields, "left", ["patient", "eye"])["mtd"].to_numpy()
     covered = forecasts["observed"].between(forecasts["lower"], forecasts["upper"])
     assert covered.groupby(np.digitize(baseline, [-12, -6, -3])).mean().between(0.92, 0.98).all()
+
+
+def test_a_covariate_first_recorded_at_a_held_out_visit_is_not_seen():
+    cohort = stanprog.simulate("rnfl", 80, 1)
+    eyes = cohort.groupby(["patient", "eye"])
+    late = eyes.ngroup() < 20
+    values = np.random.default_rng(0).normal(540, 30, 80)[eyes.ngroup()]
+    cohort["cct"] = np.where(late & (eyes.cumcount() < 3), np.nan, values)
+    # The same mean over the eyes, which is the covariate's centre.
+    changed = cohort.assign(cct=cohort["cct"] + late * np.where(eyes.ngroup() % 2, 40, -40))
+    options = QUICK | {"history": 3, "covariates": "cct", "method": "ml", "bootstrap": 0}
+    first, second = (stanprog.backtest(data, **options).forecasts for data in (cohort, changed))
+    np.testing.assert_allclose(first["predicted"], second["predicted"], atol=1e-3)

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stanprog.analyses.rates.options import DemoOptions, RatesOptions
@@ -16,12 +17,13 @@ from stanprog.engine.context import running
 from stanprog.mixed.assess import assess, calibration, fitted_values
 from stanprog.mixed.estimate import Estimate, estimate
 from stanprog.mixed.eyes import Judgement, eye_table
-from stanprog.mixed.model import RatesModel, case_mix, measured_range
+from stanprog.mixed.model import RatesModel, case_mix, forecast_limits
 from stanprog.mixed.outcomes import for_each_outcome
 from stanprog.mixed.prepare import Prepared, prepare
 from stanprog.mixed.questions import answer, cohort_tables
 from stanprog.mixed.simulate import simulate_rnfl
 from stanprog.mixed.stored_visits import stored_visits
+from stanprog.mixed.trajectory import on_scale
 from stanprog.mixed.trial import true_rates
 from stanprog.visits.files import Source
 
@@ -54,19 +56,21 @@ def _fit_one(data: Source, **options: Any) -> Result:
         family = comparison["family"][0]
         best, model = fits[family], _model(prepared, fits[family], assessed[family], judgement)
         fitted = fitted_values(best, cohort, assessed[family])
-        answers = answer(prepared, best, assessed[family], fitted, chosen.univariable)
+        answers = answer(prepared, best, assessed[family], fitted, chosen.univariable, chosen.at)
 
     eyes = eye_table(visits.eyes, best.population, cohort, assessed[family], judgement)
+    eyes = prepared.trajectory.with_percent(eyes)
     rates = {"least_squares": (eyes["ols_slope"], eyes["ols_p"] < 1 - chosen.certainty)}
     rates |= {f: (e["slope"], e["p_progressing"] > chosen.certainty) for f, e in assessed.items()}
     problems = [f"The {name} model: {text}" for name, f in fits.items() for text in f.problems]
     return Result.of(
         "rates",
         prepared.options,
-        "\n".join([_headline(family, assessed[family], eyes, chosen), *answers.sentences]),
+        _headline(best, assessed[family], eyes, chosen, answers.sentences),
         visits.counts()
         | _figures(best, assessed[family], eyes)
         | answers.figures
+        | (_percent(assessed[family]) if chosen.transform == "log" else {})
         | {"from_cache": all(f.from_cache for f in fits.values())},
         problems=problems + answers.problems,
         notes=prepared.notes + _notes(comparison) + answers.notes,
@@ -109,7 +113,8 @@ def _model(
         true_rates=true_rates(best.population, prepared.cohort, assessed),
         **options.for_new_data(),
         unit=options.unit,
-        limits=options.valid_range or measured_range(prepared.cohort.outcome),
+        limits=forecast_limits(prepared.visits.numbers(options.outcome), prepared.beyond),
+        trajectory=prepared.trajectory,
         from_zero=prepared.visits.from_zero,
         converged=not best.problems,
         simulated=prepared.visits.simulated,
@@ -127,14 +132,35 @@ def _figures(best: Estimate, assessed: Bundle, eyes: pd.DataFrame) -> dict[str, 
     }
 
 
-def _headline(family: str, assessed: Bundle, eyes: pd.DataFrame, options: RatesOptions) -> str:
-    shown, low, high = told_apart(*assessed["mean_slope"])
-    unit, count = f" {options.unit}".rstrip(), eyes["progressing"].sum()
-    return (
-        f"On average over {len(eyes):,} eyes, {options.outcome} changes by {shown}{unit} per year "
-        f"(95% interval {low} to {high}; {family} model). "
-        f"{count:,} ({count / len(eyes):.1%}) are progressing."
+def _percent(assessed: Bundle) -> dict[str, float]:
+    names = ("percent_per_year", "percent_per_year_lower", "percent_per_year_upper")
+    return dict(zip(names, 100 * np.expm1(assessed["mean_slope"]), strict=True))
+
+
+def _headline(
+    best: Estimate,
+    assessed: Bundle,
+    eyes: pd.DataFrame,
+    options: RatesOptions,
+    sentences: list[str],
+) -> str:
+    """Under a curve no one rate is the answer, so the curve's own sentences stand alone."""
+    design, family = best.variant.design, best.variant.family
+    if design.knots:
+        return "\n".join(sentences)
+    outcome, unit = on_scale(options.outcome, options.unit, options.transform)
+    (shown, low, high), count = told_apart(*assessed["mean_slope"]), eyes["progressing"].sum()
+    change = (
+        f"{outcome} changes by {f'{shown} {unit}'.rstrip()} per year (95% interval {low} to {high}"
     )
+    if options.transform == "log":
+        shown, low, high = told_apart(*_percent(assessed).values())
+        change = f"{options.outcome} changes by {shown}% per year (95% interval {low}% to {high}%"
+    first = (
+        f"On average over {len(eyes):,} eyes{', before any event' * design.change}, {change}; "
+        f"{family} model). {count:,} ({count / len(eyes):.1%}) are progressing."
+    )
+    return "\n".join([first, *sentences])
 
 
 def _notes(comparison: pd.DataFrame) -> list[str]:

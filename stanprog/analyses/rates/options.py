@@ -3,13 +3,19 @@
 import dataclasses
 
 from stanprog.core.options import MAX_SIMULATED_EYES, Options, option
-from stanprog.mixed.options import QuestionOptions
+from stanprog.mixed.options import QuestionOptions, TrajectoryOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class RatesOptions(QuestionOptions):
+class RatesOptions(QuestionOptions, TrajectoryOptions):
     certainty: float = option(
         0.95, "Probability above which an eye counts as progressing.", low=0.5, high=1
+    )
+    at: tuple[float, ...] = option(
+        (),
+        "Years at which to give a curve's mean and change (default: round times).",
+        low=0,
+        high=110,
     )
     describe: str | None = option(
         None, "Columns for the baseline table (default: the covariates, age and sex)."

@@ -172,4 +172,5 @@ class Mixture(NamedTuple):
         return Scalar(self.weight, centre, np.maximum(variance, 1e-100), self.df)
 
     def rate(self) -> Scalar:
+        """The slope effect. `Chunk.rate` adds what a curve or an exposure does."""
         return self.combination([0, 1])

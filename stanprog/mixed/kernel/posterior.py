@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import dataclasses
 from collections.abc import Callable, Mapping, Sequence
-from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from stanprog.core.arrays import Floats, Ints
 from stanprog.engine.fanout import spread
-from stanprog.mixed.blocks import Block, split_clusters
-from stanprog.mixed.design import LEVEL, SLOPE, Matrices
+from stanprog.mixed.blocks import Block, Sites, split_clusters
+from stanprog.mixed.design import LEVEL, SLOPE
+from stanprog.mixed.kernel.censored import find_sites, first_sites
 from stanprog.mixed.kernel.elliptical import elliptical_posterior
 from stanprog.mixed.kernel.mixture import Components, Mixture, Scalar
 from stanprog.mixed.kernel.normal import Clusters, cluster_loading
 from stanprog.mixed.kernel.skewed import skewed_posterior
-from stanprog.mixed.variant import Variant, covariance_factor
+from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 
 DRAWS_PER_GROUP = 24
@@ -28,10 +28,11 @@ CHUNK, SKEWED_CHUNK = 16384, 2048
 class Chunk(NamedTuple):
     """Some eyes' posteriors. `own` is `mixture` without the fellows' effects.
 
-    `components` and `log_likelihood` keep the population's draws apart, along the axis before
-    the eyes'. `components` are the cluster's, in which the eyes are on one `side`.
-    Fellow eyes each hold half of their cluster's log-likelihood. `with_fixed` is the
-    covariance of `mixture`'s effects with the fixed coefficients, as (effects, eyes, coefficients).
+    `components` and `log_likelihood` keep the population's draws apart, along the axis before the
+    eyes'. `components` are the cluster's, in which the eyes are on one `side`. Fellow eyes each
+    hold half of their cluster's log-likelihood. `coefficients` are the draws of the fixed columns',
+    and `with_fixed` their covariance with `mixture`'s effects, as (effects, eyes, coefficients).
+    `mean_rates` are the eyes' rows of `Design.mean_rates`.
     """
 
     eyes: Ints
@@ -40,21 +41,28 @@ class Chunk(NamedTuple):
     components: Components
     side: int
     log_likelihood: Floats
+    coefficients: Floats
     with_fixed: Floats
+    mean_rates: Floats
 
-    @property
+    def rate(self) -> Scalar:
+        """Each eye's slope: where a curve or an exposure varies it, its mean over the follow-up."""
+        weights = np.outer([0, 1], np.ones(len(self.eyes)))
+        return self.expected(slice(None), weights, self.mean_rates)
+
+    def effect_by_draw(self, effect: int) -> Scalar:
+        return self.components.effect(self.side * len(self.own.mean) + effect)
+
     def rate_by_draw(self) -> Scalar:
-        return self.components.effect(self.side * len(self.own.mean) + SLOPE)
+        slope = self.effect_by_draw(SLOPE)
+        return slope._replace(centre=slope.centre + self.coefficients @ self.mean_rates.T)
 
-    def expected(self, owner: Ints, weights: Floats, fixed: Floats, shift: Floats) -> Scalar:
-        """A weighted sum of the effects of each eye in `owner`, plus its row of the fixed columns.
-
-        `shift` is what `Population.visit_shift` gives for those rows.
-        """
+    def expected(self, owner: Any, weights: Floats, fixed: Floats) -> Scalar:
+        """A weighted sum of the effects of each eye in `owner`, plus its row of `fixed`."""
         mixture = self.own if len(weights) <= len(self.own.mean) else self.mixture
-        weights = weights[: len(mixture.mean)]
+        weights, (mean, variance) = weights[: len(mixture.mean)], _shift(self.coefficients, fixed)
         both = np.einsum("ir,irj,rj->r", weights, self.with_fixed[: len(weights), owner], fixed)
-        return mixture.take(owner).combination(weights, (shift[0], shift[1] + 2 * both))
+        return mixture.take(owner).combination(weights, (mean, variance + 2 * both))
 
     def rows(self, eye: Ints) -> tuple[Ints, Ints]:
         """Of rows sorted by `eye`, those of this chunk, and their eyes' places in it."""
@@ -108,25 +116,38 @@ class Population:
 
     def visit_shift(self, fixed: Floats) -> Floats:
         """What rows of the fixed columns add: a row of means, and a row of variances."""
-        effects = self.fixed_effects()
-        scatter = effects - effects.mean(axis=0)
-        variance = (fixed @ (scatter.T @ scatter / len(self)) * fixed).sum(axis=1)
-        return np.array([fixed @ effects.mean(axis=0), variance])
+        return _shift(self.fixed_effects(), fixed)
+
+    def sites(self, cohort: Cohort) -> Sites | None:
+        """What stands in for the cohort's censored visits, if it has any."""
+        side = self.variant.censored(cohort.outcome)
+        return find_sites(self, cohort, first_sites(side, cohort)) if side.any() else None
 
     def summarise(
-        self, cohort: Cohort, summaries: Sequence[Summariser], label: str = ""
+        self,
+        cohort: Cohort,
+        summaries: Sequence[Summariser],
+        label: str = "",
+        sites: Sites | None = None,
+        rows_per_eye: int = 0,
     ) -> dict[str, Floats]:
-        """Each named array of the `summaries`, joined over all chunks along its last axis."""
-        variant = self.variant
+        """Each named array of the `summaries`, joined over all chunks along its last axis.
+
+        `rows_per_eye` says how much the summaries hold for an eye, so that chunks can be smaller.
+        """
+        variant, sites = self.variant, sites or self.sites(cohort)
         size = SKEWED_CHUNK if variant.distribution.skew else CHUNK
-        blocks = split_clusters(cohort, variant.nested, size // len(self))
+        blocks = split_clusters(cohort, variant.nested, size // max(len(self), 2 * rows_per_eye))
         # Sums of squares keep their digits when the outcome is measured from a usual level.
         origin = float(self.draws["intercept"].mean())
-        matrices = variant.design.matrices(cohort)._replace(outcome=cohort.outcome - origin)
+        outcome = (sites.value if sites else cohort.outcome) - origin
+        matrices = variant.design.matrices(cohort)._replace(outcome=outcome)
+        mean_rates = variant.design.mean_rates(cohort)
         _ = cohort.starts, variant.same_day and cohort.same_day  # Found once, before the threads.
 
         def summarise_block(eyes: Ints) -> list[Summary]:
-            chunks = self._chunks(cohort, matrices, origin, eyes)
+            block = Block.of(cohort, matrices, eyes, variant.same_day, sites)
+            chunks = self._chunks(block, origin, mean_rates)
             return [{n: v for s in summaries for n, v in s(chunk).items()} for chunk in chunks]
 
         parts = [part for sides in spread(summarise_block, blocks, label, "here") for part in sides]
@@ -137,27 +158,30 @@ class Population:
             joined[name] = values[..., np.argsort(places)]
         return joined
 
-    def _chunks(self, cohort: Cohort, matrices: Matrices, origin: float, eyes: Ints) -> list[Chunk]:
+    def _chunks(self, block: Block, origin: float, mean_rates: Floats) -> list[Chunk]:
         """One for each side of the block's clusters."""
-        block = Block.of(cohort, matrices, eyes, self.variant.same_day)
-        noise, effects = self.column("noise_scale"), matrices.random.shape[1]
-        constant = block.visits * np.log(np.sqrt(2 * np.pi) * noise)
+        eyes, noise, effects = (
+            block.eyes,
+            self.column("noise_scale"),
+            len(self.variant.design.effects),
+        )
+        constant = block.visits * np.log(np.sqrt(2 * np.pi) * noise) - block.log_constant
         constant += block.shared_days * np.log1p(-(self.same_day_share[:, None] ** 2)) / 2
         groups = len(self) // DRAWS_PER_GROUP if len(self) % DRAWS_PER_GROUP == 0 else 1
-        chunks, scatter = [], (self.fixed_effects() - self.fixed_effects().mean(axis=0)) / len(self)
+        chunks, coefficients = [], self.fixed_effects()
         for sides, (components, log_likelihood) in self._integrate(block, origin):
             components.mean[LEVEL::effects] += origin
             pooled, share = (
                 components.pooled(groups, noise),
                 (log_likelihood - constant) / len(eyes),
             )
-            with_fixed = np.einsum("kde,ikde->ied", components.weight, components.mean) @ scatter
+            by_draw = np.einsum("kde,ikde->ied", components.weight, components.mean)
+            with_fixed = by_draw @ (coefficients - coefficients.mean(axis=0)) / len(self)
             for side in sides:
                 order = np.roll(np.arange(len(eyes) * effects), -side * effects)
                 mixtures = pooled.of_effects(order), pooled.of_effects(order[:effects])
-                chunks.append(
-                    Chunk(eyes[side], *mixtures, components, side, share, with_fixed[order])
-                )
+                of_fixed = coefficients, with_fixed[order], mean_rates[eyes[side]]
+                chunks.append(Chunk(eyes[side], *mixtures, components, side, share, *of_fixed))
         return chunks
 
     def _integrate(
@@ -166,9 +190,8 @@ class Population:
         """The posteriors and log-likelihoods, each with the sides that it serves."""
         variant, sides, share = self.variant, range(len(block.eyes)), self.same_day_share
         a, b = (self.column(n) / 2 if n in self.draws else None for n in ("tail_df", "noise_df"))
-        factor = partial(covariance_factor, self.draws, effects=variant.design.effects)
-        eye = factor("eye", slope_first=variant.skewed_level)
-        patient = factor("patient") if variant.nested else 0 * eye
+        eye, *shared = variant.factors(self.draws)
+        patient = shared[0] if shared else 0 * eye
         centre = np.stack([self.expected(block.covariates[:, side].T) for side in sides])
         centre[:, LEVEL] -= origin
 
@@ -191,3 +214,9 @@ class Population:
         )
         normal = clusters(centre - (per_x * mean).T[..., None], np.concatenate(loadings, axis=2))
         return [([side], skewed_posterior(normal, skew, side, b)) for side in sides]
+
+
+def _shift(coefficients: Floats, fixed: Floats) -> Floats:
+    scatter = coefficients - coefficients.mean(axis=0)
+    variance = (fixed @ (scatter.T @ scatter / len(scatter)) * fixed).sum(axis=1)
+    return np.array([fixed @ coefficients.mean(axis=0), variance])

@@ -24,7 +24,7 @@ from stanprog.visits.rules import apply_test_rules, quality_column
 from stanprog.visits.table import Visits, read_visits
 from stanprog.visits.terms import parts_of
 
-MAX_FORECASTS = 20_000_000
+MAX_FORECASTS, MAX_TIMES = 5_000_000, 10_000
 SHOWN_EYES = 12
 
 
@@ -113,8 +113,11 @@ def read_request(
         lacking = visits.rows["eye_key"].isin(visits.rows["eye_key"][reasons == reason])
         visits = visits.without_rows(lacking.to_numpy(), reason)
     visits.require_eyes(1, "a prediction")
-    if len(visits.eyes) * len(options.at) > MAX_FORECASTS:
-        raise InputError(f"That is over {MAX_FORECASTS:,} forecasts, the limit. Give fewer --at.")
+    if len(options.at) > min(MAX_TIMES, MAX_FORECASTS / len(visits.eyes)):
+        raise InputError(
+            f"The limit is {MAX_TIMES:,} times, and {MAX_FORECASTS:,} forecasts in all. Give fewer "
+            "--at."
+        )
     return Request(
         visits,
         name,

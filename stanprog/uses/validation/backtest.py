@@ -18,12 +18,15 @@ from stanprog.mixed.assess import calibration
 from stanprog.mixed.calibration import QUANTILES
 from stanprog.mixed.estimate import estimate
 from stanprog.mixed.forecast import Forecaster
-from stanprog.mixed.model import measured_range
-from stanprog.mixed.prepare import Prepared, prepare
+from stanprog.mixed.model import forecast_limits
+from stanprog.mixed.options import TrajectoryOptions
+from stanprog.mixed.prepare import Prepared, gather_trajectories
+from stanprog.mixed.trajectory import Trajectory
 from stanprog.mixed.variant import Variant
 from stanprog.uses.validation.errors import error_tables
 from stanprog.uses.validation.options import BacktestOptions
 from stanprog.visits.cohort import Cohort
+from stanprog.visits.covariates import HELD_OUT
 from stanprog.visits.files import Source
 from stanprog.visits.least_squares import least_squares
 
@@ -54,13 +57,21 @@ def backtest(data: Source, **options: Any) -> Result:
     """
     chosen = BacktestOptions.given(options)
     with running(chosen):
-        prepared = prepare(data, chosen)
+        prepared = gather_trajectories(data, chosen)
         lengths, notes = _lengths(prepared, chosen)
         splits = _splits(prepared, lengths, chosen)
         prepared = prepared.suited_to([(f"For {split.name}: ", split.training) for split in splits])
-        jobs = [(prepared.variant(f), split) for f in reversed(chosen.family) for split in splits]
-        done = spread(partial(_forecast, chosen), jobs, "Refitting and forecasting")
-    parts = [_baselines(test) for split in splits for test in split.tests]
+        jobs = [
+            (prepared.variant(f, split.training), split)
+            for f in reversed(chosen.family)
+            for split in splits
+        ]
+        done = spread(
+            partial(_forecast, prepared.beyond, prepared.trajectory),
+            jobs,
+            "Refitting and forecasting",
+        )
+    parts = [_baselines(test, prepared.trajectory) for split in splits for test in split.tests]
     forecasts = pd.concat([*parts, *(table for table, _, _ in done)], ignore_index=True)
     forecasts = _labelled(forecasts, prepared, ["least_squares", "no_change", *chosen.family])
     tables = error_tables(forecasts, chosen.bootstrap, chosen.seed)
@@ -94,14 +105,15 @@ def _splits(prepared: Prepared, lengths: list[int], options: BacktestOptions) ->
     early = {}
     for k in lengths:
         # Rebuilt from the early visits alone, so that an eye's mean covariate cannot look ahead.
-        seen = visits.without_visits(cohort.order >= k, "to be forecast")
-        outcome = cohort.outcome[cohort.order < k]
-        early[k] = Cohort.of(seen, outcome, prepared.eye_terms, prepared.visit_terms)
+        seen = visits.without_visits(cohort.order >= k, HELD_OUT)
+        early[k] = prepared.cohort_of(seen)
 
     def test(k: int, patients: Flags) -> Test:
         followed = np.isin(cohort.patient, cohort.patient[cohort.visits > k])
         eyes, later = patients[cohort.patient] & followed, cohort.order >= k
-        future = dataclasses.replace(cohort, eye_design=early[k].eye_design).only_visits(later)
+        future = cohort.only_visits(later)
+        exposure = early[k].at(future.eye, future.years).exposure
+        future = dataclasses.replace(future, eye_design=early[k].eye_design, exposure=exposure)
         return Test(k, early[k].only_eyes(eyes), future.only_eyes(eyes), later & eyes[cohort.eye])
 
     everyone = np.ones(cohort.patient.max() + 1, bool)
@@ -120,27 +132,32 @@ def _splits(prepared: Prepared, lengths: list[int], options: BacktestOptions) ->
 
 
 def _forecast(
-    options: BacktestOptions, job: tuple[Variant, Split]
+    options: TrajectoryOptions, trajectory: Trajectory, job: tuple[Variant, Split]
 ) -> tuple[pd.DataFrame, list[str], bool]:
     variant, split = job
     found = estimate(split.training, variant, options)
     corrections, tables = calibration(found, split.training, options), []
-    limits = options.valid_range or measured_range(split.training.outcome)
+    limits = forecast_limits(trajectory.back(split.training.outcome), options)
     for test in split.tests:
-        forecaster = Forecaster(found.population, test.history, test.future, corrections, limits)
+        forecaster = Forecaster(
+            found.population, test.history, test.future, corrections, limits, trajectory
+        )
         compute = partial(found.population.summarise, test.history, [forecaster.scores])
         tables.append(_table(test, variant.family, **cached("scores", forecaster, compute)[0]))
     problems = [f"The {variant.family} model, {split.name}: {text}" for text in found.problems]
     return pd.concat(tables), problems, found.from_cache
 
 
-def _baselines(test: Test) -> pd.DataFrame:
+def _baselines(test: Test, trajectory: Trajectory) -> pd.DataFrame:
     """An eye's own line, and the mean of its visits so far."""
     history, future, lines = test.history, test.future, least_squares(test.history)
     line = lines.intercept[future.eye] + lines.slope[future.eye] * future.years
     mean = (history.total(history.outcome) / history.visits)[future.eye]
     return pd.concat(
-        [_table(test, "least_squares", predicted=line), _table(test, "no_change", predicted=mean)]
+        [
+            _table(test, "least_squares", predicted=trajectory.back(line)),
+            _table(test, "no_change", predicted=trajectory.back(mean)),
+        ]
     )
 
 
@@ -153,7 +170,10 @@ def _labelled(forecasts: pd.DataFrame, prepared: Prepared, methods: list[str]) -
     rank = forecasts["method"].map({method: i for i, method in enumerate(methods)})
     order = np.lexsort([forecasts["line"], rank, forecasts["history"]])
     forecasts = forecasts.iloc[order].reset_index(drop=True)
-    visits = prepared.visits.table.assign(observed=prepared.cohort.outcome).iloc[forecasts["line"]]
+    observed = prepared.trajectory.back(
+        np.clip(prepared.cohort.outcome, *prepared.variant("gaussian").bounds)
+    )
+    visits = prepared.visits.table.assign(observed=observed).iloc[forecasts["line"]]
     visits = visits.assign(visit=visits["visit"] + 1).reset_index(drop=True)
     names = visits[["patient", "eye", "visit", "years", "observed"]]
     return pd.concat(

@@ -104,7 +104,7 @@ def _test(
 
 
 def _rates(chunk: Chunk) -> Summary:
-    rate = chunk.mixture.rate()
+    rate = chunk.rate()
     return {"below": (chunk.eyes, rate.cdf(0)), "slope": (chunk.eyes, rate.mean())}
 
 

@@ -5,11 +5,11 @@ from typing import Literal
 
 from stanprog.core.errors import InputError
 from stanprog.core.options import flag, option
-from stanprog.mixed.options import ModelOptions
+from stanprog.mixed.options import ModelOptions, TrajectoryOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class BacktestOptions(ModelOptions):
+class BacktestOptions(TrajectoryOptions):
     history: tuple[int, ...] = option(
         (3, 4, 5, 6, 7), "Numbers of first visits to forecast from.", low=2, high=100
     )

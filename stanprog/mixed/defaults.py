@@ -1,0 +1,84 @@
+"""Where the data plainly break the default model, which then censors or bends instead."""
+
+import dataclasses
+
+import numpy as np
+from scipy import special
+
+from stanprog.core.arrays import Floats
+from stanprog.mixed.design import Design
+from stanprog.mixed.variant import Variant
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
+
+# An end of the range is a limit if this share of the values, and so many, lie exactly on it.
+PILE_SHARE, PILE_COUNT = 0.02, 10
+DEFAULT_CURVE = 8
+# A bend counts if it is this sure, and this large beside the noise's SD.
+BEND_P, BEND_SIZE = 1e-4, 0.3
+LEAST_PATIENTS = 30
+
+
+def piled_up(values: Floats) -> dict[str, float]:
+    """The `floor` and `ceiling` that the values show. Each has more values than its neighbour."""
+    distinct, counts = np.unique(values, return_counts=True)
+    least, ends = max(PILE_SHARE * len(values), PILE_COUNT), {"floor": (0, 1), "ceiling": (-1, -2)}
+    return {
+        name: float(distinct[end])
+        for name, (end, neighbour) in ends.items()
+        if len(distinct) > 2 and counts[end] >= max(least, 1.5 * counts[neighbour])
+    }
+
+
+def knots_for(years: Floats, degrees: int) -> list[float]:
+    """At quantiles of the visit times, as in R's `ns`; where those tie, of the distinct times."""
+    shares = np.linspace(0, 1, degrees + 1)
+    knots = np.quantile(years, shares)
+    return (knots if (np.diff(knots) > 0).all() else np.quantile(np.unique(years), shares)).tolist()
+
+
+def plain_curve(cohort: Cohort, variant: Variant) -> int:
+    """A curve's degrees of freedom, if the mean bends beyond a first visit's offset; else 1.
+
+    The regression is within eyes, so who stays in the cohort cannot bend it. Its test is by
+    patient.
+    """
+    # A limit bends an eye's series without bending its course.
+    cohort, design = (
+        cohort.only_eyes(cohort.total(np.abs(variant.censored(cohort.outcome))) == 0),
+        variant.design,
+    )
+    patients, degrees = (
+        cohort.patient.max(initial=0) + 1,
+        min(DEFAULT_CURVE, len(np.unique(cohort.years)) - 2),
+    )
+    if degrees < 2 or len(np.unique(cohort.patient[cohort.visits > 3])) < LEAST_PATIENTS:
+        return 1
+    bends = Design(knots=knots_for(cohort.years, degrees)).bends(cohort.years)
+    others = [
+        dataclasses.replace(design, first_visit=True).fixed(cohort),
+        design.random(cohort)[:, 2:],
+    ]
+    outcome, *columns = (
+        least_squares(dataclasses.replace(cohort, outcome=column)).residual
+        for column in np.column_stack([cohort.outcome, bends, *others]).T
+    )
+    within, own = np.array(columns), slice(bends.shape[1])
+    inverse = np.linalg.pinv(within @ within.T, 1e-10)
+    coefficients = inverse @ within @ outcome
+    residual = outcome - coefficients @ within
+    influence = inverse[own] @ [
+        np.bincount(cohort.patient[cohort.eye], c * residual, patients) for c in within
+    ]
+    wald = coefficients[own] @ np.linalg.pinv(influence @ influence.T) @ coefficients[own]
+    # The whole departure of the mean from its best line, over the usual times.
+    usual = cohort.years <= np.quantile(cohort.years, 0.9)
+    curve = coefficients[own] @ bends.T + coefficients[bends.shape[1] + others[0].shape[1] - 1] * (
+        cohort.years == 0
+    )
+    departure = curve - np.polyval(np.polyfit(cohort.years[usual], curve[usual], 1), cohort.years)
+    large = (
+        np.ptp(departure[usual & (cohort.years > 0)])
+        > BEND_SIZE * least_squares(cohort).pooled_noise
+    )
+    return degrees if large and special.chdtrc(degrees - 1, wald) < BEND_P else 1
