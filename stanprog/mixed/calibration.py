@@ -93,10 +93,8 @@ class Calibration:
 
 def ordered(distances: Floats) -> Floats:
     """The quantiles' distances from the median, with the 95% limits clear of the 50% ones."""
-    lower, upper = (
-        np.minimum(distances[0], 1.2 * distances[1]),
-        np.maximum(distances[4], 1.2 * distances[3]),
-    )
+    lower = np.minimum(distances[0], 1.2 * distances[1])
+    upper = np.maximum(distances[4], 1.2 * distances[3])
     return np.array([lower, *distances[1:4], upper])
 
 

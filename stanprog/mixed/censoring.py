@@ -26,10 +26,8 @@ def with_sites(program: Program, use_prior: bool) -> Program:
     with progress("Weighing the censored visits"):
         target = dataclasses.replace(program, sites=sites).target()
         mode = find_mode(target, use_prior=use_prior, tolerance=1)
-        point, precision = (
-            mode.point,
-            np.linalg.inv(mode.covariance[np.ix_(~mode.flat, ~mode.flat)]),
-        )
+        point = mode.point
+        precision = np.linalg.inv(mode.covariance[np.ix_(~mode.flat, ~mode.flat)])
         for _ in range(ROUNDS):
             population = Population(variant, program.report(target.named(point[None])))
             sites = find_sites(population, cohort, sites, SWEEPS_PER_ROUND)

@@ -44,14 +44,10 @@ def plain_curve(cohort: Cohort, variant: Variant) -> int:
     patient.
     """
     # A limit bends an eye's series without bending its course.
-    cohort, design = (
-        cohort.only_eyes(cohort.total(np.abs(variant.censored(cohort.outcome))) == 0),
-        variant.design,
-    )
-    patients, degrees = (
-        cohort.patient.max(initial=0) + 1,
-        min(DEFAULT_CURVE, len(np.unique(cohort.years)) - 2),
-    )
+    cohort = cohort.only_eyes(cohort.total(np.abs(variant.censored(cohort.outcome))) == 0)
+    design = variant.design
+    patients = cohort.patient.max(initial=0) + 1
+    degrees = min(DEFAULT_CURVE, len(np.unique(cohort.years)) - 2)
     if degrees < 2 or len(np.unique(cohort.patient[cohort.visits > 3])) < LEAST_PATIENTS:
         return 1
     bends = Design(knots=knots_for(cohort.years, degrees)).bends(cohort.years)

@@ -132,10 +132,8 @@ def _maximum_likelihood(program: Program) -> Bundle:
         return representative(named, variant.distribution, eyes)
 
     linear = target.each("linear").astype(bool)
-    few, wide = (
-        scattered(linear, SMALL_COHORT),
-        scattered(linear | ~found.flat, program.cohort.eyes),
-    )
+    few = scattered(linear, SMALL_COHORT)
+    wide = scattered(linear | ~found.flat, program.cohort.eyes)
     log_likelihood = found.log_likelihood + program.log_jacobian
     checks = {"log_likelihood": log_likelihood, "aic": 2 * (len(found.point) - log_likelihood)}
     parts = {"table": table, "draws": None, "few": few, "method": "ml", "checks": checks}

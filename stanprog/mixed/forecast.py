@@ -90,10 +90,8 @@ class Forecaster:
 
     def _situation(self, own: Mixture, eye: Ints, years: Floats, spread: Floats) -> Situation:
         noise, typical, measured, *last = self._of_eyes[:, eye]
-        means, scale = (
-            (own.weight * own.mean).sum(axis=1),
-            self.population.draws["noise_scale"].mean(),
-        )
+        means = (own.weight * own.mean).sum(axis=1)
+        scale = self.population.draws["noise_scale"].mean()
         level = (means * last).sum(axis=0)
         known = last[SLOPE], level, measured - level, means[SLOPE] - typical
         noises = (

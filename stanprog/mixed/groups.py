@@ -37,10 +37,8 @@ class Means:
         return Population(self.found.variant, self.found.wide or self.found.few)
 
     def of_eyes(self, values: Floats, by_draw: Floats, members: Any = slice(None)) -> Average:
-        patient, log_likelihood = (
-            self.cohort.patient[members],
-            self.assessed["patient_log_likelihood"],
-        )
+        patient = self.cohort.patient[members]
+        log_likelihood = self.assessed["patient_log_likelihood"]
         return Average.of(
             values[members], by_draw[:, members].mean(axis=1), patient, log_likelihood
         )

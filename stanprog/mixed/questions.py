@@ -122,11 +122,9 @@ def answer(
     """`at` are the times of a curve's table."""
     options, grouping, design = prepared.options, prepared.grouping, found.variant.design
     outcome, level_unit = on_scale(options.outcome, options.unit, prepared.trajectory.transform)
-    answers, unit, means = (
-        Answers(),
-        f"{level_unit or outcome} per year",
-        Means(found, prepared.cohort, assessed),
-    )
+    answers = Answers()
+    unit = f"{level_unit or outcome} per year"
+    means = Means(found, prepared.cohort, assessed)
     answers.tables["visit_means"] = visit_means(grouping, prepared.cohort, fitted)
     if design.knots:
         answers.add_curve(curve_table(means, grouping, at), outcome, level_unit)

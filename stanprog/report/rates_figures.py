@@ -93,10 +93,8 @@ def fastest(page: Page, result: Result) -> None:
 
 
 def residuals(page: Page, result: Result) -> None:
-    fitted, outcome = (
-        result.details["fitted"],
-        modelled(result.details, result.summary["settings"]["outcome"])[1],
-    )
+    fitted = result.details["fitted"]
+    outcome = modelled(result.details, result.summary["settings"]["outcome"])[1]
     standard = (outcome - fitted) / result.eyes["noise_sd"].to_numpy()[
         result.details["eye_of_visit"]
     ]

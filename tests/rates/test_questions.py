@@ -256,3 +256,20 @@ def test_the_chance_by_an_age_is_the_trends_at_that_age(fields, tmp_path):
 def test_a_question_that_cannot_be_answered_is_refused(fields, change, options, message):
     with pytest.raises(stanprog.InputError, match=message):
         stanprog.fit_rates(change(fields), **ML, **options)
+
+
+def test_the_questions_carry_into_a_release_that_reproduces(fields, tmp_path):
+    fields.assign(surgery=np.where(fields["sex"] == "F", 2.5, np.nan)).to_csv(
+        tmp_path / "eyes.csv", index=False
+    )
+    (tmp_path / "study.toml").write_text(
+        '[[analysis]]\nname = "trial"\ncommand = "rates"\ndata = "eyes.csv"\noutcome = "md"\n'
+        'arm = "arm"\ncontrol = "sham"\ncovariates = "age / 10 + baseline"\nmin_visits = 6\n'
+        'change_at = "surgery"\nrate_covariates = "iop"\nmethod = "ml"\n'
+    )
+    assert stanprog.release(tmp_path / "study.toml", tmp_path / "release").status == 0
+    released = {path.stem for path in (tmp_path / "release" / "results" / "trial").glob("*.csv")}
+    assert {"effects", "groups", "contrasts", "flow", "change"} < released
+    assert not {"eyes", "visit_means", "baseline_groups"} & released
+    again = stanprog.reproduce(tmp_path / "release", tmp_path / "again", data=tmp_path / "eyes.csv")
+    assert again.status == 0, again

@@ -25,10 +25,8 @@ if TYPE_CHECKING:
 
 SWEEPS, DAMPING, TOLERANCE = 40, 0.7, 0.01
 # The three-point Gauss-Hermite rule, along an axis in front of the components and the visits.
-NODES, WEIGHTS = (
-    np.array([-1, 0, 1])[:, None, None] * 3**0.5,
-    np.array([1, 4, 1])[:, None, None] / 6,
-)
+NODES = np.array([-1, 0, 1])[:, None, None] * 3**0.5
+WEIGHTS = np.array([1, 4, 1])[:, None, None] / 6
 
 
 def first_sites(side: Floats, cohort: Cohort) -> Sites:

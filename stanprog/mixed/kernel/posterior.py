@@ -160,21 +160,17 @@ class Population:
 
     def _chunks(self, block: Block, origin: float, mean_rates: Floats) -> list[Chunk]:
         """One for each side of the block's clusters."""
-        eyes, noise, effects = (
-            block.eyes,
-            self.column("noise_scale"),
-            len(self.variant.design.effects),
-        )
+        eyes = block.eyes
+        noise = self.column("noise_scale")
+        effects = len(self.variant.design.effects)
         constant = block.visits * np.log(np.sqrt(2 * np.pi) * noise) - block.log_constant
         constant += block.shared_days * np.log1p(-(self.same_day_share[:, None] ** 2)) / 2
         groups = len(self) // DRAWS_PER_GROUP if len(self) % DRAWS_PER_GROUP == 0 else 1
         chunks, coefficients = [], self.fixed_effects()
         for sides, (components, log_likelihood) in self._integrate(block, origin):
             components.mean[LEVEL::effects] += origin
-            pooled, share = (
-                components.pooled(groups, noise),
-                (log_likelihood - constant) / len(eyes),
-            )
+            pooled = components.pooled(groups, noise)
+            share = (log_likelihood - constant) / len(eyes)
             by_draw = np.einsum("kde,ikde->ied", components.weight, components.mean)
             with_fixed = by_draw @ (coefficients - coefficients.mean(axis=0)) / len(self)
             for side in sides:
