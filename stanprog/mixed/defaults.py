@@ -9,7 +9,7 @@ from stanprog.core.arrays import Floats
 from stanprog.mixed.design import Design
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
-from stanprog.visits.least_squares import least_squares
+from stanprog.visits.least_squares import least_squares, within_eyes
 
 # An end of the range is a limit if this share of the values, and so many, lie exactly on it.
 PILE_SHARE, PILE_COUNT = 0.02, 10
@@ -51,30 +51,20 @@ def plain_curve(cohort: Cohort, variant: Variant) -> int:
     if degrees < 2 or len(np.unique(cohort.patient[cohort.visits > 3])) < LEAST_PATIENTS:
         return 1
     bends = Design(knots=knots_for(cohort.years, degrees)).bends(cohort.years)
-    others = [
+    others = (
         dataclasses.replace(design, first_visit=True).fixed(cohort),
         design.random(cohort)[:, 2:],
-    ]
-    outcome, *columns = (
-        least_squares(dataclasses.replace(cohort, outcome=column)).residual
-        for column in np.column_stack([cohort.outcome, bends, *others]).T
     )
-    within, own = np.array(columns), slice(bends.shape[1])
+    lines, within = least_squares(cohort), within_eyes(cohort, np.column_stack([bends, *others]))
     inverse = np.linalg.pinv(within @ within.T, 1e-10)
-    coefficients = inverse @ within @ outcome
-    residual = outcome - coefficients @ within
-    influence = inverse[own] @ [
-        np.bincount(cohort.patient[cohort.eye], c * residual, patients) for c in within
-    ]
-    wald = coefficients[own] @ np.linalg.pinv(influence @ influence.T) @ coefficients[own]
-    # The whole departure of the mean from its best line, over the usual times.
-    usual = cohort.years <= np.quantile(cohort.years, 0.9)
-    curve = coefficients[own] @ bends.T + coefficients[bends.shape[1] + others[0].shape[1] - 1] * (
-        cohort.years == 0
-    )
-    departure = curve - np.polyval(np.polyfit(cohort.years[usual], curve[usual], 1), cohort.years)
-    large = (
-        np.ptp(departure[usual & (cohort.years > 0)])
-        > BEND_SIZE * least_squares(cohort).pooled_noise
-    )
+    coefficients = inverse @ within @ lines.residual
+    scores = within * (lines.residual - coefficients @ within)
+    by_patient = [np.bincount(cohort.patient[cohort.eye], score, patients) for score in scores]
+    heights, influence = coefficients[: degrees - 1], inverse[: degrees - 1] @ by_patient
+    wald = heights @ np.linalg.pinv(influence @ influence.T) @ heights
+
+    usual = (cohort.years > 0) & (cohort.years <= np.quantile(cohort.years, 0.9))
+    line = np.column_stack([np.ones(usual.sum()), cohort.years[usual]])
+    curve = bends[usual] @ heights
+    large = np.ptp(curve - line @ np.linalg.lstsq(line, curve)[0]) > BEND_SIZE * lines.pooled_noise
     return degrees if large and special.chdtrc(degrees - 1, wald) < BEND_P else 1

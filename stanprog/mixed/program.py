@@ -18,7 +18,7 @@ from stanprog.mixed.design import BASELINE, SLOPE, Matrices
 from stanprog.mixed.orthogonal import Orthogonal
 from stanprog.mixed.variant import Variant, correlation_names, scale_names, slope_per_level
 from stanprog.visits.cohort import Cohort
-from stanprog.visits.least_squares import least_squares
+from stanprog.visits.least_squares import least_squares, within_eyes
 
 SOURCE = STAN / "mixed.stan"
 # Beyond this a distribution hardly changes, and only the quadrature's cost grows.
@@ -159,8 +159,14 @@ class Program:
         variant, design, family = self.variant, self.variant.design, self.variant.distribution
         standard = self.standard(self.cohort)
         years = standard.random[:, SLOPE]
+        plain = dataclasses.replace(self.cohort, outcome=standard.outcome, years=years)
+        within = within_eyes(plain, standard.fixed)
+        # A prior worth a thousandth of a visit settles a column that never varies within an eye.
+        fixed = np.linalg.solve(
+            within @ within.T + 1e-3 * np.eye(len(within)), within @ plain.outcome
+        )
         lines = least_squares(
-            dataclasses.replace(self.cohort, outcome=standard.outcome, years=years)
+            dataclasses.replace(plain, outcome=plain.outcome - standard.fixed @ fixed)
         )
         noise = lines.pooled_noise if (lines.df > 0).any() else 0.3
         weights, slopes = lines.sxx / lines.sxx.sum(), np.nan_to_num(lines.slope)
@@ -169,7 +175,7 @@ class Program:
         spread = np.sqrt(max(excess, (0.2 * noise) ** 2))
 
         sizes = [len(effects) for effects in variant.levels.values()]
-        start = np.zeros(len(design.eye_terms) + len(design.fixed_names))
+        start = np.append(np.zeros(len(design.eye_terms)), fixed)
         start[:2] = -slope * years.mean(), slope
         steps = [np.hypot(spread, error) if term.effect else 1 for term in design.eye_terms]
         steps += [noise / np.sqrt(self.cohort.visits.mean())] * len(design.fixed_names)

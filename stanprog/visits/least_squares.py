@@ -66,3 +66,9 @@ def least_squares(cohort: Cohort) -> Lines:
         residual=residual,
         leverage=1 / count[eye] + times**2 / divisor[eye],
     )
+
+
+def within_eyes(cohort: Cohort, columns: Floats) -> Floats:
+    """What each eye's own line leaves of each column. The columns come back as rows."""
+    each = (dataclasses.replace(cohort, outcome=column) for column in columns.T)
+    return np.reshape([least_squares(one).residual for one in each], columns.T.shape)
