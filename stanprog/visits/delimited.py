@@ -10,13 +10,15 @@ from bs4.dammit import UnicodeDammit
 
 from stanprog.core.errors import InputError, listing
 from stanprog.visits.header import HEADER_SEARCH, below, find_header, names
-from stanprog.visits.limits import MAX_COLUMNS, check_shape
+from stanprog.visits.limits import MAX_CELLS, MAX_COLUMNS, MAX_OBJECT_CELLS, check_shape
 
 SEPARATORS = ",;\t|"
 # A quoted name may run over several lines.
 HEADER_LINES = 20
 # Cells are Python objects only this many at a time, and compact strings afterwards.
 BLOCK_CELLS = 5_000_000
+# With more columns they stay objects, since pandas handles compact strings a column at a time.
+WIDE = 500
 LONGEST_LINE = 200 * MAX_COLUMNS
 
 
@@ -30,7 +32,8 @@ def read_delimited(path: Path, key: str, encoding: str | None) -> pd.DataFrame:
     # Spare columns take trailing separators, and show up a row with too many cells.
     widest = max(width, *(len(_cells([line], separator)) for line in lines[number:]))
     count = max(data.count(b"\n"), data.count(b"\r"))
-    check_shape(count - number - 1, widest)
+    wide = widest > WIDE
+    check_shape(count - number - 1, widest, MAX_OBJECT_CELLS if wide else MAX_CELLS)
     text.seek(0)
     for _ in range(number):
         text.readline()
@@ -38,7 +41,7 @@ def read_delimited(path: Path, key: str, encoding: str | None) -> pd.DataFrame:
         text,
         sep=separator,
         names=range(widest + 1),
-        dtype=str if count * widest > BLOCK_CELLS else object,
+        dtype=str if count * widest > BLOCK_CELLS and not wide else object,
         na_filter=False,
         skip_blank_lines=False,
         skipinitialspace=True,

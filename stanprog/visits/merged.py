@@ -69,6 +69,8 @@ def _one_each(rows: Ints, group: Ints, flags: Flags) -> Ints:
 def _labels(column: pd.Series, personal: bool) -> Ints:
     """Codes in the order of the values, and -1 for none. Of a word for a sex, one letter counts."""
     codes, distinct = pd.factorize(column)
+    if not personal and len(distinct) > len(codes) / 3:  # A measurement, which sorts no rows.
+        return np.full(len(codes), -1)
     words = pd.Series(distinct.astype(str), dtype=str).str.strip().str.lower()
     words = words.mask(words.isin(BLANKS | {"unknown", "u"}))
     if personal:

@@ -72,11 +72,7 @@ def _how_to_keep(visits: Visits, column: str, rows: Flags) -> str:
     )
     if not later:
         return " To keep them, fill it in or drop that covariate."
-    numeric = not sheet.try_numbers(column)[1].any()
-    return (
-        f" It is recorded at a later visit in {later:,} of them. To keep those, "
-        f"{f'use mean({column}), or ' if numeric else ''}fill it in at the first visit."
-    )
+    return f" It is recorded at a later visit in {later:,} of them: first({column}) keeps those."
 
 
 def _averaged(visits: Visits) -> list[str]:

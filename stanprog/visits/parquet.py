@@ -24,4 +24,11 @@ def read_parquet(parts: list[Path], root: Path) -> pd.DataFrame:
     schemas = [part.schema.to_arrow_schema() for part in about]
     schema = pa.unify_schemas([*schemas, folders], promote_options="permissive")
     whole = dataset.dataset(files, schema, partitioning=hive, partition_base_dir=str(root))
-    return whole.to_table().to_pandas(types_mapper=_EXACT.get)
+    # Each thread, and Arrow's own allocator, would reserve memory that counts against a job's cap.
+    table = whole.to_table(use_threads=False, memory_pool=pa.system_memory_pool())
+    return table.to_pandas(
+        types_mapper=_EXACT.get,
+        use_threads=False,
+        self_destruct=True,
+        memory_pool=pa.system_memory_pool(),
+    )

@@ -17,7 +17,7 @@ from stanprog.visits.header import choose_table
 from stanprog.visits.limits import MAX_OBJECT_CELLS, check_bytes, check_shape
 from stanprog.visits.statistical import dates_from, labelled
 
-MAX_BYTES = 100_000_000
+MAX_BYTES = 50_000_000
 _PACKED: dict[bytes, Callable[..., Any]] = {
     b"\x1f\x8b": gzip.open,
     b"BZ": bz2.open,

@@ -108,11 +108,18 @@ class Sheet:
                 numbers = np.append(distinct.astype(str).astype(float), np.nan)[codes]
             bad = np.isinf(numbers)
         else:
-            numbers, bad = self._parsed(name, shares)
+            if (name, shares) not in self._known:
+                self._known[name, shares] = self._parsed(name, shares)
+            numbers, bad = self._known[name, shares]
         if shares:  # Perimeters export -100 or -1 for an index that they did not measure.
             numbers = np.where(numbers < 0, np.nan, numbers)
         declared, _ = cells.parse_numbers(pd.Series(self.missing_codes(name), dtype=str), ".")
         return np.where(bad | np.isin(numbers, declared), np.nan, numbers), bad
+
+    @functools.cached_property
+    def _known(self) -> dict[tuple[str, bool], tuple[Floats, Flags]]:
+        """Text is slow to parse, and the outcome is asked for many times."""
+        return {}
 
     def _parsed(self, name: str, shares: bool) -> tuple[Floats, Flags]:
         column, (codes, words) = self.column(name), self.words(name)

@@ -81,7 +81,7 @@ def test_the_notes_count_what_each_rule_cost_and_what_was_averaged():
 
 def test_the_note_on_eyes_lost_to_a_covariate_says_how_to_keep_them():
     (note,) = complete_cases(visits(), [Term("age")], []).notes()
-    assert note.startswith("Left out 1 eye of 3 (3 rows)") and "mean(age)" in note
+    assert note.startswith("Left out 1 eye of 3 (3 rows)") and "first(age)" in note
 
 
 def test_a_limit_in_the_wrong_unit_is_refused():
