@@ -78,40 +78,51 @@ def on_cluster(
             own = client.map(cloudpickle.loads, list(map(cloudpickle.dumps, items)), pure=False)
             futures = client.map(operator.call, [shared] * len(own), own, pure=False)
         try:
-            values = {}
-            for future in _as_finished(futures):
-                values[future.key] = future.result()
-                tick()
-            return [values[future.key] for future in futures]
+            return _collected(futures, tick)
         except BaseException:
             with contextlib.suppress(Exception):  # The scheduler may be gone.
                 client.cancel(futures)
             raise
 
 
-def _as_finished(futures: list[Any]) -> Iterator[Any]:
+def _collected(futures: list[Any], tick: Callable[[], Any]) -> list[Any]:
+    """No step waits for ever: a worker may die even between finishing a task and sending it."""
     from distributed import wait
 
+    pending, values, seconds, occupied = dict(enumerate(futures)), {}, 2.0, time.monotonic()
+    announce = True
+    while pending:
+        with contextlib.suppress(TimeoutError):
+            wait(list(pending.values()), timeout=1, return_when="FIRST_COMPLETED")
+        for future in pending.values():
+            if future.status in ("error", "cancelled"):
+                future.result()
+        before = len(pending)
+        try:
+            for place in [place for place in pending if pending[place].status == "finished"]:
+                values[place] = pending[place].result(timeout=seconds)
+                pending.pop(place).release()  # Or else Dask computes it again if its worker dies.
+                tick()
+        except TimeoutError:
+            seconds *= 2  # It may only be large.
+        if len(pending) < before or threads():
+            occupied, announce = time.monotonic(), True
+        else:
+            _await_workers(time.monotonic() - occupied, announce)
+            announce = False
+    return [values[place] for place in range(len(futures))]
+
+
+def _await_workers(waited: float, announce: bool) -> None:
     patience = backend().wait_for_workers_timeout
     patience = WAIT_SECONDS if patience == _JOBLIB_WAIT_SECONDS else patience
-    pending, empty_since = set(futures), None
-    while pending:
-        try:
-            finished, pending = wait(pending, timeout=1, return_when="FIRST_COMPLETED")
-        except TimeoutError:
-            if threads():
-                empty_since = None
-            elif empty_since is None:
-                empty_since = time.monotonic()
-                print("Waiting for the cluster's workers ...", file=sys.stderr, flush=True)
-            elif time.monotonic() - empty_since > patience:
-                raise FitError(
-                    f"The cluster has had no worker for {patience:g} seconds. Check its queue and "
-                    "its workers' logs, then run again to resume from the cache."
-                ) from None
-        else:
-            empty_since = None
-            yield from finished
+    if announce:
+        print("Waiting for the cluster's workers ...", file=sys.stderr, flush=True)
+    if waited > patience:
+        raise FitError(
+            f"The cluster has had no worker for {patience:g} seconds. Check its queue and its "
+            "workers' logs, then run again to resume from the cache."
+        )
 
 
 @contextlib.contextmanager
@@ -119,7 +130,6 @@ def _explained() -> Iterator[None]:
     from concurrent.futures import CancelledError
 
     from distributed import KilledWorker
-    from distributed.client import ClosedClientError
     from distributed.comm import CommClosedError
 
     try:
@@ -133,7 +143,10 @@ def _explained() -> Iterator[None]:
         raise SetupError(
             f"A worker cannot run the task ({error}). Install the same stanprog for the workers."
         ) from error
-    except (CancelledError, ClosedClientError, CommClosedError) as error:
+    except Exception as error:  # A closed client's error differs from one Dask to the next.
+        lost = isinstance(error, CancelledError | CommClosedError)
+        if not lost and backend().client.status == "running":
+            raise
         raise FitError(
             "The Dask scheduler was lost, or cancelled the work. Start it again, then run again to "
             "resume from the cache."
