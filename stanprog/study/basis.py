@@ -76,7 +76,7 @@ class Basis:
         listed = {n: t for n, t in result.tables.items() if set(keys) <= set(t.columns)}
         identifiers = {name for table in listed.values() for name in table["patient"].unique()}
         try:
-            visits = job.visits()
+            visits = job.visits(screen=False)
         except InputError:  # The run succeeded, so its data are of another kind.
             eyes = listed.get("eyes", pd.DataFrame(columns=keys))
             return cls(eyes[keys].drop_duplicates(), identifiers)
@@ -145,8 +145,13 @@ def require_enough(job: Job, basis: Basis) -> None:
         for option in (*release.eye_terms, *release.visit_terms)
         if job.options.get(option)
     }
-    if not formulas or (visits := basis.visits) is None:
+    if not formulas:
         return
+    if (visits := basis.visits) is None:
+        raise InputError(
+            "Its data are not a file of visits, so the patients behind its coefficients "
+            "cannot be counted. Remove its covariates, or take the analysis out of the study."
+        )
     settings, blocks = job.checked(), []
     eye, patient = visits.table["eye_index"].to_numpy(), visits.table["patient_index"].to_numpy()
     for option in formulas:

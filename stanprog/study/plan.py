@@ -14,6 +14,7 @@ from stanprog.core.bundle import require_version
 from stanprog.core.commands import COMMANDS, DECLARATIONS, options_of
 from stanprog.core.errors import InputError, listing, suggestion
 from stanprog.core.options import Options
+from stanprog.core.result import folder_names
 from stanprog.uses.simulate import check_simulation, simulate
 from stanprog.visits.layout import open_sheet
 from stanprog.visits.options import FileOptions
@@ -54,7 +55,7 @@ class Job:
         return simulate(**source) if isinstance(source, dict) else source
 
     def visits(self, **changes: Any) -> Visits:
-        """The job's file, with no rule applied but its subgroup."""
+        """The rows of the job's file that have a measurement and are in its subgroup."""
         if "data" not in self.inputs:
             raise InputError(f"'{self.command}' reads no visits.")
         settings = dataclasses.asdict(self.checked()) | changes
@@ -63,7 +64,7 @@ class Job:
         }
         measures = [settings[key] for key in ("outcome", "event") if settings.get(key)]
         sheet = open_sheet(self.data(), FileOptions.given(reading), measures)
-        return visits_in(sheet)
+        return visits_in(sheet, measures[-1:])
 
     def paths(self) -> list[Path]:
         return [v for v in [*self.inputs.values(), *self.options.values()] if isinstance(v, Path)]
@@ -218,7 +219,7 @@ def _jobs(entry: dict[str, Any]) -> list[Job]:
     for job in jobs:
         job.checked()
     if column is not None:
-        visits = jobs[0].visits()
+        visits = jobs[0].visits(screen=False)
         levels = sorted(set(visits.groups(str(column)).iloc[visits.kept]) - {""})
         given = options.get("subgroup") or []
         given = [given] if isinstance(given, str) else given
@@ -232,9 +233,7 @@ def _multiplied(jobs: list[Job], option: str, values: dict[str, Any]) -> list[Jo
         raise InputError(
             f"A batch needs from 1 to {MAX_JOBS:,} runs, not {len(jobs) * len(values):,}."
         )
-    folders = [re.sub(r"[^\w-]+", "_", label)[:60] for label in values]
-    if len({folder.casefold() for folder in folders}) < len(folders):
-        folders = [f"{number}_{folder}" for number, folder in enumerate(folders, 1)]
+    folders = folder_names(list(values))
     return [
         dataclasses.replace(
             job, folder=f"{job.folder}/{folder}", options=job.options | {option: value}

@@ -144,6 +144,19 @@ def test_a_reference_category_needs_five_patients_not_five_eyes(
         assert "slope:site[B]" in files["results/rates/population.csv"]
 
 
+@pytest.mark.parametrize(
+    "options", [{"covariates": "a * b"}, {"covariates": "cut(x, 2)"}, {"by": "x"}]
+)
+def test_a_small_corner_band_or_group_is_refused_in_an_untidy_file(cohort, tmp_path, options):
+    number, _ = pd.factorize(cohort["patient"])
+    cohort = cohort.assign(
+        a=number < 15, b=(number >= 12) & (number < 24), x=np.minimum(number // 3, 1) * 5
+    )
+    cohort.loc[7, ["rnfl", "years"]] = np.nan
+    with pytest.raises(stanprog.InputError, match="fewer than 5 patients"):
+        rates(tmp_path, cohort, **options)
+
+
 @pytest.mark.parametrize("name", ["1043{:02}".format, lambda i: "Smith" + "abcdefghij"[i % 10] * i])
 def test_identifiers_of_any_shape_stop_a_release(cohort, tmp_path, name):
     number, _ = pd.factorize(cohort["patient"])

@@ -146,3 +146,23 @@ def test_one_core_two_cores_and_a_cluster_that_loses_a_worker_agree(study, tmp_p
 def test_a_jobs_allocation_caps_the_cores(monkeypatch):
     monkeypatch.setenv("SLURM_CPUS_PER_TASK", "1")
     assert cores() == 1
+
+
+def test_a_later_analysis_scores_with_an_earlier_tree(tmp_path):
+    (tmp_path / "study.toml").write_text("""
+        command = "risk"
+        report = false
+        bootstrap = 0
+        [[analysis]]
+        name = "tree"
+        data = { kind = "conversion", eyes = 200 }
+        event = "ga"
+        predictors = "foci"
+        stability = 0
+        [[analysis]]
+        name = "new"
+        data = { kind = "conversion", eyes = 200, seed = 2 }
+        tree-file = "tree"
+    """)
+    found = stanprog.run_study(tmp_path / "study.toml", tmp_path / "out", jobs=1)
+    assert found["new"].nodes["rule"].tolist() == found["tree"].nodes["rule"].tolist()
