@@ -34,7 +34,7 @@ def pooled_histogram(values: Floats, patient: Ints, least: int, label: str) -> b
     between = [f"{low} to\n{high}" for low, high in itertools.pairwise(ends)]
     page = Page("", {})
     with page.figure("pooled", "", height=3.4) as (axes,):
-        axes.figure.subplots_adjust(bottom=0.2)
+        axes.set_position((0.09, 0.2, 0.89, 0.72))  # The ticks take two lines.
         axes.bar(range(len(counts)), counts, width=0.9)
         axes.set_xticks(range(len(counts)), [f"under\n{ends[0]}", *between, f"from\n{ends[-1]}"])
         axes.set(xlabel=label, ylabel=f"Eyes, to the nearest {least}")
