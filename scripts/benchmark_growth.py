@@ -22,8 +22,21 @@ MODEL = {"age": "age", "covariates": "hypercholesterolemia + hypertension"}
 QUIET = {"cache": False, "progress": False}
 # The first two do what lme4 does, and bootstrap at a fixed power as the paper does.
 RUNS = {
-    "direct": {"method": "ml", "lambda_": 0.45, "checks": False, "bootstrap": SAMPLES},
-    "iterated": {"method": "iterated", "lambda_": 0.45, "checks": False, "bootstrap": SAMPLES},
+    "direct": {
+        "model": "paper",
+        "method": "ml",
+        "lambda_": 0.45,
+        "checks": False,
+        "bootstrap": SAMPLES,
+    },
+    "iterated": {
+        "model": "paper",
+        "method": "iterated",
+        "lambda_": 0.45,
+        "checks": False,
+        "bootstrap": SAMPLES,
+    },
+    "paper": {"model": "paper"},
     "defaults": {},
 }
 
@@ -49,7 +62,9 @@ def compare(eyes, folder, grid_fits, samples, runs):
     for name in runs:
         options = RUNS[name]
         took, fit = seconds(stanprog.fit_growth, path, **MODEL, **QUIET, **options)
-        line = f"  {name:<14}{took:7.1f} s" + (f"{total / took:7.1f} x" if options else "")
+        line = f"  {name:<14}{took:7.1f} s" + (
+            f"{total / took:7.1f} x" if "bootstrap" in options else ""
+        )
         if name == "iterated":
             gap = fit.summary["log_likelihood"] - peer["log_likelihood"]
             line += f"   log-likelihood {gap:+.4f} from lme4's"
@@ -63,7 +78,8 @@ def compare(eyes, folder, grid_fits, samples, runs):
 
 def main():
     warm_up = stanprog.simulate("atrophy", 30)
-    stanprog.fit_growth(warm_up, checks=False, **QUIET)
+    for model in ("mixed", "paper"):
+        stanprog.fit_growth(warm_up, model=model, checks=False, **QUIET)
     print(f"Simulated cohorts, {joblib.cpu_count()} cores")
     with tempfile.TemporaryDirectory() as folder:
         compare(150, Path(folder), GRID, 40, RUNS)

@@ -1,4 +1,4 @@
-"""One round of simulation-based calibration per Stan program: draw from the priors, then fit.
+"""One round of simulation-based calibration of the mixed model: draw from the priors, then fit.
 
 The priors apply to standardised data. Standardising by the sample would make them depend on
 the data, so cohorts are drawn on the standard scale and reach Stan as they are.
@@ -11,13 +11,6 @@ import numpy as np
 import pandas as pd
 from scipy import stats
 
-from stanprog.analyses.growth import boxcox, lines
-from stanprog.analyses.growth import program as growth
-from stanprog.analyses.growth.estimate import bayesian
-from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.population import Population
-from stanprog.analyses.growth.simulate import simulate_atrophy
-from stanprog.analyses.growth.trial import draw_lines
 from stanprog.mixed import program as rates
 from stanprog.mixed.comparison import log_likelihoods
 from stanprog.mixed.design import Matrices
@@ -29,8 +22,6 @@ from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
 
 KEPT_DRAWS = 49
-# A growth cohort is kept if its areas, and their geometric mean, are within these factors of 1.
-AREA_RANGE, OFF_CENTRE = 100, 2
 
 
 class Round(NamedTuple):
@@ -54,10 +45,6 @@ class UnscaledRates(rates.Program):
     def scaling(self):
         centres, units = super().scaling
         return Matrices._make(0 * c for c in centres), Matrices._make(u**0 for u in units)
-
-
-class UnscaledGrowth(growth.Program):
-    log_unit = 0.0
 
 
 def standardised(x):
@@ -134,45 +121,6 @@ def rates_round(rng, eyes, variant, **settings):
     )
     values["log_likelihood"] = by_eye["log_likelihood"].sum(axis=1)
     return Round(values, fit["table"], cohort, scored["below"], fit["problems"], fit["method"])
-
-
-def growth_truth(rng, program):
-    """The priors of stan/growth.stan, which a user cannot change."""
-    point = rng.normal(0, 0.25, len(program.free))
-    point[: growth.EYE.start] = rng.normal([0.5, 0, 0, -2, 0.5], [1, 2.5, 1, 2, 0.4])
-    point[growth.EYE], point[growth.PATIENT] = rng.standard_t(3, (2, 3)) * [1, 0.25, 0.25]
-    point[growth.SCALES] = np.abs(point[growth.SCALES])
-    return program.report(point * program.free)
-
-
-def growth_round(rng, eyes, random_slope=False, **settings):
-    """The priors allow values that are no area at all, so truth and cohort are redrawn together.
-
-    A rule that looks only at the data leaves the posterior of a kept cohort unchanged.
-    """
-    cohort, slots = schedule(rng, simulate_atrophy, eyes, 1)
-    program = UnscaledGrowth(cohort, ["x"], random_slope)
-    by_patient = cohort.eye_design[np.unique(cohort.patient, return_index=True)[1]]
-    while True:
-        truth = growth_truth(rng, program)
-        drawn = draw_lines(rng, Population.of(truth, program.columns), by_patient)
-        line = drawn.reshape(2, -1)[:, slots]
-        trend = line[0, cohort.eye] + line[1, cohort.eye] * cohort.years
-        area = boxcox.inverse(rng.normal(trend, truth["noise_scale"]), truth["lambda"])
-        within = area.min() > 1 / AREA_RANGE and area.max() < AREA_RANGE
-        if within and abs(np.log(area).mean()) < np.log(OFF_CENTRE):
-            break
-    cohort = dataclasses.replace(cohort, outcome=area)
-
-    program = dataclasses.replace(program, cohort=cohort)
-    fit = bayesian([program], GrowthOptions.given(settings), area=1.0)
-    values = beside(truth, fit.chains)
-    by_patient = lines.patient_log_likelihoods(cohort, Population.of(values, program.columns))
-    values["log_likelihood"] = by_patient.sum(axis=0)
-    # Without a random slope an eye's own part of its line is the level.
-    own, found = int(random_slope), lines.eye_lines(cohort, fit.draws)
-    below = stats.norm.cdf(line[own, :, None], found.mean[own], found.covariance[own, own] ** 0.5)
-    return Round(values, fit.table, cohort, below.mean(axis=1), fit.problems, fit.sampler)
 
 
 def watched_eyes(cohort):

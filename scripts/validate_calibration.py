@@ -1,4 +1,4 @@
-"""Simulation-based calibration of the Stan programs, by NUTS and by the fast path.
+"""Simulation-based calibration of the mixed model, by NUTS and by the fast path.
 
 Usage: python scripts/validate_calibration.py [ROW ...] [--cohorts 200] [--record FOLDER]
 
@@ -18,7 +18,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from calibration_models import KEPT_DRAWS, growth_round, rates_round, watched_eyes
+from calibration_models import KEPT_DRAWS, rates_round, watched_eyes
 from scipy import stats
 
 from stanprog.core.errors import FitError
@@ -32,7 +32,6 @@ COVARIATES = Variant("gaussian", True, False, design=Design(["x"], ["z"]))
 # The least sampling that the product allows, and priors under which heavy tails are usual.
 SAMPLING = {"chains": 2, "min_ess": 100}
 rates = partial(rates_round, prior=["correlation=2", "df_shape=4", "df_rate=0.5"], **SAMPLING)
-growth = partial(growth_round, **SAMPLING)
 ROWS = {
     "rates-large": partial(rates, eyes=1000, variant=DEFAULT),
     "rates-small": partial(rates, eyes=50, variant=DEFAULT),
@@ -40,8 +39,6 @@ ROWS = {
     "gaussian": partial(rates, eyes=500, variant=COVARIATES),
     "loggamma": partial(rates, eyes=40, variant=dataclasses.replace(DEFAULT, family="loggamma")),
     "sech": partial(rates, eyes=300, variant=Variant("sech", False, False)),
-    "growth-large": partial(growth, eyes=1000),
-    "growth-nuts": partial(growth, eyes=20, method="nuts"),
 }
 
 

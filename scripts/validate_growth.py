@@ -1,98 +1,63 @@
-"""Coverage of `growth`'s intervals, and the bias of its forecasts, over simulated cohorts.
+"""Coverage of default `growth` over simulated cohorts that were not drawn from its model.
 
-Usage: python scripts/validate_growth.py [COHORTS_PER_POWER]
-Exits with 1 when a coverage or the forecasts' bias is beyond chance, by Bonferroni's rule.
+Usage: python scripts/validate_growth.py [COHORTS]
+Exits with 1 when a coverage is beyond chance, by Bonferroni's rule. Each cohort's line goes to
+standard error as it ends.
 """
 
-import os
 import sys
-import tempfile
 
+import atrophy_cohorts as truth
 import numpy as np
 import pandas as pd
 from scipy import stats
 
 import stanprog
-from stanprog.analyses.growth.model import population_of
-from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.outlook import Outlook
-from stanprog.analyses.growth.simulate import COVARIATES, simulate_atrophy, true_parameters
-from stanprog.analyses.growth.study import read_study
-from stanprog.mixed import boxcox
 
-POWERS = (0.0, 0.25, 0.45, 0.7)
-EYES = 150
-SETTINGS = {"age": "age", "covariates": " + ".join(COVARIATES), "checks": False, "progress": False}
-CHECKED = ["lambda", *(f"rate:{name}" for name in COVARIATES)]
+PATIENTS, EYE = 100, ["patient", "eye"]
+SETTINGS = {"age": "age", "covariates": "smoker + hypertension", "checks": False}
 
 
-def coverage(fit, truth, eyes):
-    rows = fit.population.set_index("parameter")
-    found = {name: rows.lower[name] <= truth[name] <= rows.upper[name] for name in CHECKED}
-    onset = eyes["true_onset_age"].between(fit.eyes["onset_lower"], fit.eyes["onset_upper"])
-    return found | {"onset_age": onset.mean()}
-
-
-def forecast_errors(fit, data, truth, eyes):
-    """Relative to the true expected area, a year after each eye's last visit."""
-    study = read_study(data, GrowthOptions.given(SETTINGS))
-    points, draws = (population_of(fit.model, part) for part in ("parameters", "draws"))
-    outlook = Outlook(study.cohorts, points, draws, plug_in=False)
-    years = study.visits.eyes["follow_up"].to_numpy() + 1
-    nodes, weights = np.polynomial.hermite_e.hermegauss(15)
-    trend = (eyes["true_intercept"] + eyes["true_rate"] * years).to_numpy()
-    areas = boxcox.inverse(trend[:, None] + truth["noise_scale"] * nodes, truth["lambda"])
-    expected = np.average(areas, axis=1, weights=weights)
-    line = outlook.fitted(0.05)
-    forecasts = {
-        "stanprog": outlook.forecast(np.arange(len(years)), years)["predicted"],
-        "naive": boxcox.inverse(line["intercept"] + line["rate"] * years, points["lambda"]),
+def one_cohort(seed):
+    """Each quantity's estimate, and the share of its intervals that hold the truth."""
+    visits = truth.cohort(PATIENTS, seed)
+    fit = stanprog.fit_growth(visits, cache=False, progress=False, **SETTINGS)
+    rows, effects = (table.set_index("parameter") for table in (fit.population, fit.risk_factors))
+    limits = ["estimate", "lower", "upper"]
+    smoker, null = (effects.loc[f"rate:{name}"] for name in ("smoker", "hypertension"))
+    quantities = {
+        "lambda": (0.5, *rows.loc["lambda", limits]),
+        "rate": (truth.COHORT_RATE, *rows.loc["sqrt_area_rate", limits]),
+        "smoker_mm": (truth.MEAN_RATE * (truth.SMOKING - 1), *smoker.filter(like="mm_per_year")),
+        "smoker_percent": (100 * (truth.SMOKING - 1), *smoker.filter(like="percent")),
+        "hypertension_mm": (0, *null.filter(like="mm_per_year")),
     }
-    errors = {name: 100 * (f.sum() / expected.sum() - 1) for name, f in forecasts.items()}
-    return errors | {"kind": "mean" if outlook.has_mean else "median (λ < 0)"}
+    eyes = visits.groupby(EYE, as_index=False).first().merge(fit.eyes, on=EYE)
+    eyes = eyes.merge(fit.predict(at=[5], progress=False), on=EYE)
+    # An onset without an earliest limit is covered from any age. An eye without one is missed.
+    onset = eyes["onset_age"], eyes["onset_lower"].fillna(-np.inf), eyes["onset_upper"]
+    quantities["onset"] = eyes["true_onset_age"], *onset
+    quantities["forecast"] = eyes["area_at_5"], eyes["predicted"], eyes["lower"], eyes["upper"]
+    line = {"converged": fit.converged}
+    for name, (true, estimate, lower, upper) in quantities.items():
+        line[name] = float(np.mean((lower <= true) & (true <= upper)))
+        line[f"{name}_error"] = float(np.nanmedian(estimate - true))
+    print(seed, line, file=sys.stderr, flush=True)
+    return line
 
 
-def one_cohort(power, seed):
-    data, truth = simulate_atrophy(EYES, seed, power), true_parameters(power)
-    bayes, ml = (
-        stanprog.fit_growth(data, method=method, bootstrap=200, jobs=1, **SETTINGS)
-        for method in ("auto", "ml")
-    )
-    eyes = bayes.eyes[["patient", "eye"]].merge(
-        data[data["area"] > 0].groupby(["patient", "eye"]).head(1)
-    )
-    covered = [
-        {"method": name, "power": power, "converged": fit.converged, **coverage(fit, truth, eyes)}
-        for name, fit in (("Bayesian", bayes), ("ml", ml))
-    ]
-    return covered, {"power": power, **forecast_errors(bayes, data, truth, eyes)}
-
-
-def main(each):
-    pd.set_option("display.width", 160, "display.max_columns", None)
-    with tempfile.TemporaryDirectory() as os.environ["STANPROG_CACHE"]:
-        runs = [one_cohort(p, 10_000 * i + n) for i, p in enumerate(POWERS) for n in range(each)]
-    covered = pd.DataFrame([row for rows, _ in runs for row in rows])
-    covered = covered.set_index(["method", "power"]).astype(float)
-    overall = covered.groupby("method").mean()
-    print(f"{len(runs)} simulated cohorts of {EYES} eyes. Coverage of 95% intervals:")
-    print(covered.groupby(["method", "power"]).mean().round(3), overall.round(3), sep="\n\n")
-
-    # A cohort's onsets share its error in λ and tend to miss together, so cohorts are the trials.
-    checked = overall.drop(columns="converged").stack()
-    low, high = np.array(stats.binom.interval(1 - 0.05 / len(checked), len(runs), 0.95)) / len(runs)
-    print(f"\nChance allows {low:.3f} to {high:.3f}.")
-    passed = checked.between(low, high).all()
-
-    errors = pd.DataFrame([error for _, error in runs]).set_index(["kind", "power"])
-    bias = errors.groupby("kind").agg(["mean", "sem", "count"])
-    print("\nBias of the forecast area, %:")
-    print(
-        errors.groupby(["kind", "power"]).agg(["mean", "sem"]).round(2), bias.round(2), sep="\n\n"
-    )
-    own = bias.loc["mean", "stanprog"]
-    return int(not (passed and abs(own["mean"]) < 2 * own["sem"]))
+def judge(found):
+    """A cohort's eyes share its error in λ and tend to miss together, so cohorts are the trials."""
+    names = [name.removesuffix("_error") for name in found if name.endswith("_error")]
+    errors = found.filter(like="_error").set_axis(names, axis=1)
+    table = {"coverage": found[names].mean(), "se": found[names].sem()}
+    table |= {"bias": errors.mean(), "bias_se": errors.sem()}
+    low, high = np.array(stats.binom.interval(1 - 0.05 / len(names), len(found), 0.95)) / len(found)
+    print(f"{len(found)} simulated cohorts, of which {found['converged'].sum()} converged")
+    print(pd.DataFrame(table).round(4), f"Chance allows {low:.3f} to {high:.3f}.", sep="\n")
+    return int(not table["coverage"].between(low, high).all())
 
 
 if __name__ == "__main__":
-    sys.exit(main(int(sys.argv[1]) if len(sys.argv) > 1 else 50))
+    count = int(sys.argv[1]) if sys.argv[1:] else 100
+    sys.exit(judge(pd.DataFrame(map(one_cohort, range(1000, 1000 + count)))))

@@ -1,4 +1,4 @@
-"""Whether `growth` finds the highest peak, in cohorts drawn from its priors.
+"""Whether the paper's growth model finds the highest peak, in cohorts drawn from its priors.
 
 Usage: python scripts/validate_growth_peaks.py [COHORTS]
 A maximum cannot lie below the likelihood at the true parameters, so one that does is false.
@@ -10,11 +10,11 @@ from unittest import mock
 
 import numpy as np
 import pandas as pd
-from calibration_models import UnscaledGrowth, growth_round
+from validate_growth_calibration import UnscaledGrowth, growth_round
 
-from stanprog.analyses.growth.maximum import find_peak
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.starts import walled
+from stanprog.analyses.growth.paper.maximum import find_peak
+from stanprog.analyses.growth.paper.starts import may_change_sign
 from stanprog.engine import cmdstan
 from stanprog.engine.context import running
 
@@ -39,7 +39,7 @@ def one_cohort(number):
         file=sys.stderr,
     )
     return {
-        "a rate near or past 0": walled(program, direct.point),
+        "a rate near or past 0": may_change_sign(program, direct.point),
         "ml below the truth": not direct.log_likelihood >= truth,
         "ml not converged": not direct.converged,
         "iterated below the truth": not iterated.log_likelihood >= truth,

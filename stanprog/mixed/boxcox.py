@@ -20,3 +20,8 @@ def inverse(value: Floats, power: Floats | float) -> Floats:
     power = _never_zero(power)
     with np.errstate(divide="ignore", over="ignore"):
         return np.exp(np.log1p(np.maximum(power * value, -1)) / power)
+
+
+def to_root(area: float, power: Floats | float) -> Floats:
+    """What √area gains for each unit gained on the scale, in a lesion of this `area`."""
+    return np.power(area, 0.5 - power) / 2

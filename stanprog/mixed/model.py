@@ -18,7 +18,7 @@ from stanprog.mixed.options import TrajectoryOptions
 from stanprog.mixed.request import Request, Scored
 from stanprog.mixed.score import score_eyes
 from stanprog.mixed.trajectory import Trajectory
-from stanprog.mixed.trial import Trial, simulate_trial
+from stanprog.mixed.trial import TrialEyes, eyes_of
 from stanprog.mixed.variant import Variant
 from stanprog.visits.covariates import Term
 from stanprog.visits.table import Visits
@@ -70,8 +70,8 @@ class RatesModel:
     def score(self, request: Request) -> Scored:
         return score_eyes(self, request)
 
-    def simulate_trial(self, rng: np.random.Generator, trial: Trial) -> Floats:
-        return simulate_trial(self, rng, trial)
+    def trial_eyes(self) -> TrialEyes:
+        return eyes_of(self)
 
     def stored(self) -> dict[str, Any]:
         stamp = {"format_version": FORMAT_VERSION, "kind": self.kind}

@@ -1,4 +1,4 @@
-"""The report of `growth`: Behning's Figures 1 to 8 and Tables 1 to 3, for the user's cohort."""
+"""The report of `growth`: for the paper's model, Behning's Figures 1 to 8 and Tables 1 to 3."""
 
 import pandas as pd
 
@@ -7,6 +7,7 @@ from stanprog.core.result import Result
 from stanprog.report import growth_figures as figures
 from stanprog.report.page import Page
 from stanprog.report.parts import baseline_section, population_table
+from stanprog.report.questions import questions
 
 METHODS = {
     "ml": "by maximum likelihood",
@@ -17,9 +18,13 @@ METHODS = {
 def build(result: Result) -> Page:
     page = Page("Atrophy growth", result.summary)
     figures.trajectories(page, result)
-    for section in (_cohort, _power, _risk_factors, _onset, _areas, _model):
+    for section in (_risk_factors, _cohort, _power, _onset, _areas, _model):
         section(page, result)
     return page
+
+
+def _paper(result: Result) -> bool:
+    return bool(result.summary.get("model", "paper") == "paper")
 
 
 def _cohort(page: Page, result: Result) -> None:
@@ -31,11 +36,17 @@ def _power(page: Page, result: Result) -> None:
     page.heading("The transformation")
     profile = result.summary["profile"]
     limits = [float("nan") if profile[n] is None else profile[n] for n in ("lower", "upper")]
-    page.text(
+    what, kind = "The likelihood of the scatter about each eye's own line", "interval"
+    if _paper(result):
+        what, kind = "The likelihood", "profile interval"
+    text = (
         "Areas grow in a straight line on the scale (area^λ − 1)/λ. λ = 1 is steady growth in "
-        "area, 0.5 is steady growth in radius, and 0 is exponential growth. The likelihood is "
-        f"highest at λ = {interval(profile['best'], *limits)}, with its 95% profile interval."
+        f"area, 0.5 is steady growth in radius, and 0 is exponential growth. {what} is highest at "
+        f"λ = {interval(profile['best'], *limits)}, with its 95% {kind}."
     )
+    if _paper(result) and result.draws and result.summary["lambda_lower"] is not None:
+        text += " The interval elsewhere is the posterior's, which also rests on the priors."
+    page.text(text)
     figures.profile(page, result)
     if "npml" in result.tables:
         figures.npml(page, result)
@@ -49,22 +60,45 @@ def _power(page: Page, result: Result) -> None:
 
 
 def _risk_factors(page: Page, result: Result) -> None:
+    unit = f"mm per year in √area, at {result.summary['at_area']:g} mm²"
+    questions(page, result, unit, "Area on the model's scale, mm")
     if "risk_factors" not in result.tables:
         return
-    page.heading("Risk factors")
-    asked, *lost = (result.summary[f"bootstrap{part}"] for part in ("", "_failed", "_incomplete"))
-    samples = asked - sum(lost)
-    source = f"{samples:,} bootstrap samples of patients" if samples else "the normal approximation"
-    figures.risk_factors(page, result, source)
+    source = "allow for the doubt about λ and for the sampling of patients"
+    if _paper(result):
+        page.heading("Risk factors")
+        asked, *lost = (result.summary[f"bootstrap{p}"] for p in ("", "_failed", "_incomplete"))
+        samples = asked - sum(lost)
+        origin = (
+            f"{samples:,} bootstrap samples of patients" if samples else "the normal approximation"
+        )
+        figures.risk_factors(page, result, origin)
+        source = f"are those of the likelihood fit, from {origin}"
     page.table(
         _estimates(result.risk_factors),
-        f"Growth per year on the Box-Cox scale by likelihood, with 95% intervals from {source}. "
-        "'rate' is that of an eye in every reference category, with 0 for each 0/1 covariate and "
-        "the mean of each other number. The other rows add to it.",
+        f"Growth per year. The 95% intervals {source}. 'rate' is that of an eye in every reference "
+        "category, with 0 for each 0/1 covariate and the mean of each other number. The other rows "
+        "add to it.",
     )
+    if _paper(result) and result.draws:
+        page.text(
+            "The table of the model, below, gives these effects again from the posterior. Its "
+            "intervals differ because they trust the model, which the bootstrap's do not."
+            if result.summary["bootstrap"]
+            else "The table of the model, below, gives these effects again from the posterior, "
+            "which also rests on the priors."
+        )
+    if "groups" in result.tables:
+        page.text(
+            "The groups appear here as coefficients. Their contrasts above differ a little, "
+            "because those compare the means of the eyes' own rates at the estimated λ. Quote the "
+            "contrasts."
+        )
 
 
 def _onset(page: Page, result: Result) -> None:
+    if result.eyes["disease_age"].isna().all():
+        return
     page.heading("Onset")
     area = result.summary["settings"]["onset_area"]
     page.text(
@@ -77,7 +111,8 @@ def _onset(page: Page, result: Result) -> None:
 def _areas(page: Page, result: Result) -> None:
     page.heading("Expected area")
     figures.agreement(page, result)
-    figures.error_by_power(page, result)
+    if "rmse" in result.lambda_profile:
+        figures.error_by_power(page, result)
     if held := result.summary["holdout"]:
         page.text(
             f"The model was fitted again without the last visit of the {held['eyes']:,} eyes that "
@@ -96,6 +131,8 @@ def _model(page: Page, result: Result) -> None:
         f"lesion of {result.summary['at_area']:g} mm². The rest are on the Box-Cox scale."
     )
     population_table(page, result.population)
+    if "comparison" not in result.tables:
+        return
     names = {"covariates": "Covariates", "random_slope": "Random slope", "lambda": "λ"}
     names |= {"parameters": "Parameters", "aic": "AIC", "converged": "Converged", "chosen": "Used"}
     page.table(
@@ -105,5 +142,10 @@ def _model(page: Page, result: Result) -> None:
 
 
 def _estimates(table: pd.DataFrame) -> pd.DataFrame:
-    limits = map(interval, table["estimate"], table["lower"], table["upper"])
-    return pd.DataFrame({"Parameter": table["parameter"], "Estimate (95% interval)": list(limits)})
+    shown = {"Parameter": table["parameter"]}
+    units = {"mm_per_year": "√area, mm", "percent": "Per cent", "estimate": "Box-Cox scale"}
+    for name in (name for name in units if name in table):
+        stem = "" if name == "estimate" else f"{name}_"
+        limits = table[[name, f"{stem}lower", f"{stem}upper"]].to_numpy(float)
+        shown[units[name]] = [interval(*row) for row in limits]
+    return pd.DataFrame(shown)

@@ -41,7 +41,7 @@ def _at_power(result: Result) -> str:
 
 def profile(page: Page, result: Result) -> None:
     grid = result.lambda_profile
-    models = {"aic": "Without covariates"}
+    models = {"aic": "Without covariates" if "rmse" in grid else "Within eyes"}
     if "aic_no_covariates" in grid:
         models = {"aic_no_covariates": "Without covariates", "aic": "With covariates"}
     caption = "AIC over the grid of powers. The orange point is the grid's best."
@@ -106,7 +106,7 @@ def risk_factors(page: Page, result: Result, source: str) -> None:
 
 def onset(page: Page, result: Result) -> None:
     eyes = result.eyes
-    boxes = {"Without covariates": eyes["disease_age"]}
+    boxes = {"Estimated": eyes["disease_age"]}
     if (bare := result.details.get("disease_age_no_covariates")) is not None:
         boxes = {"Without covariates": bare, "With covariates": eyes["disease_age"]}
     label, caption = "Disease age, years", "Years from onset to each eye's first visit."

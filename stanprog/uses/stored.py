@@ -7,14 +7,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol, TypeAlias
 
-import numpy as np
-
-from stanprog.core.arrays import Floats
 from stanprog.core.commands import HOOKS, hook
 from stanprog.core.errors import InputError
 from stanprog.core.result import Result
 from stanprog.mixed.request import Request, Scored
-from stanprog.mixed.trial import Trial
+from stanprog.mixed.trial import TrialEyes
 from stanprog.visits.covariates import Term
 from stanprog.visits.table import Visits
 
@@ -47,7 +44,7 @@ class FittedModel(Protocol):
 
     def score(self, request: Request) -> Scored: ...
 
-    def simulate_trial(self, rng: np.random.Generator, trial: Trial) -> Floats: ...
+    def trial_eyes(self) -> TrialEyes: ...
 
     def stored(self) -> dict[str, Any]: ...
 

@@ -23,10 +23,16 @@ def risks():
 
 @pytest.fixture(scope="session")
 def quick():
-    """`fit_growth` by maximum likelihood, without the bootstrap and cross-checks unless asked."""
+    """The paper's model by maximum likelihood, with no bootstrap or cross-check unless asked."""
 
     def fit(visits, **options):
-        light = {"method": "ml", "bootstrap": 0, "checks": False, "progress": False}
+        light = {
+            "model": "paper",
+            "method": "ml",
+            "bootstrap": 0,
+            "checks": False,
+            "progress": False,
+        }
         return stanprog.fit_growth(visits, **(light | options))
 
     return fit
@@ -34,4 +40,6 @@ def quick():
 
 @pytest.fixture(scope="session")
 def bayes(atrophy, risks):
-    return stanprog.fit_growth(atrophy, age="age", covariates=risks, bootstrap=100, mass_points=4)
+    return stanprog.fit_growth(
+        atrophy, model="paper", age="age", covariates=risks, bootstrap=100, mass_points=4
+    )

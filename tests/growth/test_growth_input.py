@@ -1,30 +1,30 @@
 import numpy as np
 import pandas as pd
 import pytest
+from growth.reading import paper_programs
 
 import stanprog
-from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.simulate import simulate_atrophy
-from stanprog.analyses.growth.study import read_study
 from stanprog.core.errors import InputError
-
-
-def study_of(visits, **options):
-    return read_study(visits, GrowthOptions.given(options))
 
 
 @pytest.mark.parametrize(
     ("change", "options", "message"),
     [
-        (lambda d: d.assign(area=d["area"].mask(d.index == 7, -1)), {}, r"negative.*\(row 9\)"),
-        (lambda d: d.query("years == 0"), {}, "2 or more visits"),
-        (lambda d: d.groupby(["patient", "eye"]).head(2), {"random_slope": True}, "3 or more"),
+        (lambda d: d.assign(area=-d["area"]), {}, r"negative.*\(rows 2, 3"),
+        (lambda d: d.query("years == 0"), {"model": "paper"}, "2 or more visits"),
+        (lambda d: d.groupby(["patient", "eye"]).head(2), {}, "3 or more.*--no-random-slope"),
         (lambda d: d.assign(area=0), {}, "Too few eyes.*before the lesion"),
         (lambda d: d.assign(area=3.0), {}, "never changes"),
         (lambda d: d.assign(age=d["age"] * 12), {"age": "age"}, "ages in years"),
         (lambda d: d.assign(x=1), {"covariates": "x"}, "never varies"),
         (lambda d: d.assign(x=d["hypertension"]), {"covariates": "x + hypertension"}, "collinear"),
-        (lambda d: d, {"covariates": "area"}, "is the outcome"),
+        (lambda d: d, {"covariates": "area"}, "its own covariate"),
+        (lambda d: d, {"model": "mixed", "method": "iterated"}, "belongs to --model paper"),
+        (lambda d: d, {"model": "paper", "by": "hypertension"}, "has no --by"),
+        (lambda d: d, {"model": "paper", "covariates": "baseline"}, "no 'baseline'"),
+        (lambda d: d, {"family": ["gaussian", "student"]}, "one --family"),
+        (lambda d: d, {"preset": "rnfl"}, "no option 'preset'"),
         (lambda d: d, {"lambda_grid": (1, 0)}, "low and a higher"),
     ],
 )
@@ -37,20 +37,21 @@ def test_zero_areas_are_left_out_with_a_record(atrophy):
     visits = atrophy.copy()
     first, second, third = visits.query("patient == 'P003'").index[:3]
     visits.loc[[first, third], "area"] = 0
-    study = study_of(visits, age="age")
+    study, _ = paper_programs(visits, age="age")
     reasons = study.visits.excluded.set_index("row")["reason"]
     assert "before" in reasons[first + 2] and "after" in reasons[third + 2]
     eye = study.visits.eyes.query("patient == 'P003'").index[0]
-    assert study.ages[eye] == pytest.approx(visits["age"][second], abs=0.01)
+    assert study.ages[eye] == pytest.approx(visits["age"][first], abs=0.01)
+    assert study.delays[eye] == pytest.approx(visits["years"][second])
 
 
-def test_a_baseline_age_moves_on_to_the_first_lesion(atrophy):
+def test_a_baseline_age_is_that_of_the_first_row(atrophy):
     visits = atrophy.assign(age=atrophy.groupby("patient")["age"].transform("min"))
-    first, second = visits.query("patient == 'P003'").index[:2]
+    first = visits.query("patient == 'P003'").index[0]
     visits.loc[first, "area"] = 0
-    study = study_of(visits, age="age")
+    study, _ = paper_programs(visits, age="age")
     eye = study.visits.eyes.query("patient == 'P003'").index[0]
-    assert study.ages[eye] == pytest.approx(visits["age"][first] + visits["years"][second])
+    assert study.ages[eye] == pytest.approx(visits["age"][first])
 
 
 def test_without_ages_only_the_disease_age_is_given(quick, atrophy):
@@ -67,7 +68,7 @@ def test_one_eye_per_patient_drops_the_patient_effect(quick, atrophy):
 def test_shrinking_lesions_get_no_onset_and_a_reason(quick, atrophy):
     fit = quick(atrophy.assign(years=-atrophy["years"]), age="age")
     assert fit.eyes["onset_age"].isna().all()
-    assert fit.eyes["onset_note"].str.contains("not positive").all()
+    assert fit.eyes["onset_note"].str.contains("shrink").all()
 
 
 def without(visits, column, share, seed):
@@ -95,15 +96,20 @@ def test_imputed_values_are_possible_ones_and_shared_by_fellow_eyes():
     visits["site"] = np.array(["a", "b", "c"])[number % 3]
     visits["foci"] = (number + (visits["eye"] == "OD")) % 4 + 1.0
     visits = without(without(visits, "site", 0.3, 1), "foci", 0.3, 2)
-    study = study_of(visits, covariates="site + foci", imputations=2)
-    designs = np.array([cohort.eye_design for cohort in study.cohorts])
+    study, programs = paper_programs(visits, covariates="site + foci", imputations=2)
+    designs = np.array([cohort.eye_design for cohort in (p.cohort for p in programs)])
     assert {tuple(row) for row in designs[..., :2].reshape(-1, 2)} == {(0, 0), (0, 1), (1, 0)}
-    assert set((designs[..., 2] + study.terms[1].centre).round(9).ravel()) == {1, 2, 3, 4}
-    assert (pd.DataFrame(designs[0, :, :2]).groupby(study.cohorts[0].patient).nunique() == 1).all(
-        axis=None
-    )
+    assert set((designs[..., 2] + study.prepared.eye_terms[1].centre).round(9).ravel()) == {
+        1,
+        2,
+        3,
+        4,
+    }
+    assert (
+        pd.DataFrame(designs[0, :, :2]).groupby(study.prepared.cohort.patient).nunique() == 1
+    ).all(axis=None)
     changed = designs[0] != designs[1]
-    assert changed.any() and not changed[study.baseline[0].notna(), :2].any()
+    assert changed.any() and not changed[study.values[0].notna(), :2].any()
 
 
 def test_the_bayesian_fit_pools_imputations_and_complete_cases_are_an_option(quick):
@@ -113,6 +119,7 @@ def test_the_bayesian_fit_pools_imputations_and_complete_cases_are_an_option(qui
     complete = quick(visits, imputations=0, **options)
     assert pooled.converged and pooled.eyes["disease_age"].notna().all()
     assert len(pooled.eyes) - len(complete.eyes) == pooled.summary["eyes_imputed"] > 0
+    assert len(pooled.predict(at=[3])) == len(pooled.eyes)
     assert len(complete.excluded) == visits["hypertension"].isna().sum()
 
 

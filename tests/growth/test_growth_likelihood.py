@@ -4,23 +4,21 @@ import dataclasses
 
 import numpy as np
 import pytest
+from growth.reading import paper_program
 from scipy import special, stats
 
-from stanprog.analyses.growth import maximum
 from stanprog.analyses.growth.fitted import expected
-from stanprog.analyses.growth.lines import eye_lines, patient_log_likelihoods
-from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.program import EFFECTS, LAMBDA, Program
+from stanprog.analyses.growth.paper import maximum
+from stanprog.analyses.growth.paper.posterior import eye_lines, patient_log_likelihoods
+from stanprog.analyses.growth.paper.program import EFFECTS, LAMBDA
 from stanprog.analyses.growth.simulate import simulate_atrophy
-from stanprog.analyses.growth.study import read_study
 from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
 
 def some_program(random_slope):
     visits = simulate_atrophy(24, 3).query("patient != 'SIM000002' or years == 0")
-    options = GrowthOptions(covariates="hypertension + age", random_slope=random_slope)
-    return read_study(visits, options).programs[0]
+    return paper_program(visits, covariates="hypertension + age", random_slope=random_slope)
 
 
 def dense(cohort, population, patient):
@@ -38,9 +36,9 @@ def dense(cohort, population, patient):
         v[name] + cohort.eye_design[eyes] @ [v[f"{name}:{c}"] for c in population.columns]
         for name in ("intercept", "rate")
     )
-    pace, mean = rate / v["mean_rate"], np.column_stack([level, rate]).ravel()
-    prior = np.kron(np.outer(pace, pace), covariance("patient"))
-    prior += np.kron(np.diag(pace**2), covariance("eye"))
+    relative, mean = rate / v["mean_rate"], np.column_stack([level, rate]).ravel()
+    prior = np.kron(np.outer(relative, relative), covariance("patient"))
+    prior += np.kron(np.diag(relative**2), covariance("eye"))
     times = zip(cohort.eye[rows], cohort.years[rows], strict=True)
     design = np.array([np.kron(eyes == eye, [1, t]) for eye, t in times])
     total = design @ prior @ design.T + v["noise_scale"] ** 2 * np.eye(rows.sum())
@@ -54,8 +52,7 @@ def dense(cohort, population, patient):
 @pytest.mark.parametrize("random_slope", [False, True])
 def test_stan_and_numpy_agree_with_the_dense_model(random_slope):
     program, rng = some_program(random_slope), np.random.default_rng(1)
-    start, steps = program.guess()
-    points = start + 0.3 * rng.standard_normal((4, steps.shape[1])) @ steps.T
+    points = program.guess() + 0.03 * program.free * rng.standard_normal((4, len(program.free)))
     points[:, LAMBDA] = [-0.4, 0, 3e-6, 0.8]
     cohort = program.cohort
     for point, stan in zip(points, maximum.log_likelihoods(program, points), strict=True):
@@ -74,7 +71,7 @@ def test_stan_and_numpy_agree_with_the_dense_model(random_slope):
 
 @pytest.mark.parametrize("iterated", [False, True])
 def test_a_patient_drawn_twice_counts_as_two_patients(atrophy, risks, iterated):
-    program = read_study(atrophy, GrowthOptions(covariates=risks, lambda_=0.45)).programs[0]
+    program = paper_program(atrophy, covariates=risks, lambda_=0.45)
     cohort, count = program.cohort, program.patients
     weights = np.random.default_rng(2).multinomial(count, np.full(count, 1 / count))
     sizes = np.bincount(cohort.patient)
@@ -83,7 +80,7 @@ def test_a_patient_drawn_twice_counts_as_two_patients(atrophy, risks, iterated):
     eyes = np.concatenate([np.flatnonzero(cohort.patient == patient) for patient in drawn])
     rows = np.concatenate([np.flatnonzero(cohort.eye == eye) for eye in eyes])
     copied = Cohort(
-        eye=np.repeat(np.arange(len(eyes)), cohort.reduced.visits[eyes]),
+        eye=np.repeat(np.arange(len(eyes)), cohort.visits[eyes]),
         years=cohort.years[rows],
         outcome=cohort.outcome[rows],
         visit_design=cohort.visit_design[rows],
@@ -105,16 +102,16 @@ def test_a_patient_drawn_twice_counts_as_two_patients(atrophy, risks, iterated):
 @pytest.mark.parametrize("grid", [False, True])
 @pytest.mark.parametrize("iterated", [False, True])
 def test_newtons_steps_find_the_refits_that_lbfgs_does(monkeypatch, risks, iterated, grid):
-    program = read_study(simulate_atrophy(600, 4), GrowthOptions(covariates=risks)).programs[0]
+    program = paper_program(simulate_atrophy(100, 4), covariates=risks)
     peak, count = maximum.find_peak(program, iterated)[0], program.patients
     starts = np.tile(peak.point, (4, 1))
     asked = {"weights": np.random.default_rng(3).multinomial(count, np.full(count, 1 / count), 4)}
     if grid:
         starts[:, LAMBDA], asked = [0.1, 0.3, 0.5, 0.8], {"hold_power": True}
     with monkeypatch.context() as patch:
-        patch.delattr(maximum, "_advance")
+        patch.delattr(maximum.cmdstan, "optimise")
         stepped, converged = maximum.refit(program, peak, starts, **asked)
-    monkeypatch.setattr(maximum, "NEWTON_PATIENTS", np.inf)
+    monkeypatch.setattr(maximum, "NEWTON_STEPS", 0)
     climbed, _ = maximum.refit(program, peak, starts, **asked)
     # Either may stop 0.002 short of the maximum, which is 0.06 standard errors.
     assert converged.all()
@@ -125,9 +122,7 @@ def test_a_null_covariate_leaves_no_ridge():
     """Samples must be free to change the effect's sign while the level's effect keeps its own."""
     visits = simulate_atrophy(150, 1)
     visits["area"] = (visits["area"] ** 0.5 + 0.5 * visits["smoker"]) ** 2
-    program: Program = read_study(visits, GrowthOptions(covariates="smoker", lambda_=0.5)).programs[
-        0
-    ]
+    program = paper_program(visits, covariates="smoker", lambda_=0.5)
     peak, _ = maximum.find_peak(program, False)
     start = peak.point.copy()
     start[EFFECTS] *= -1

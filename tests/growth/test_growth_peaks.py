@@ -5,13 +5,12 @@ import dataclasses
 import numpy as np
 import pandas as pd
 import pytest
+from growth.reading import paper_program
 from scipy import special, stats
 
-from stanprog.analyses.growth import estimate, maximum
-from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.program import ANGLE, EFFECTS
+from stanprog.analyses.growth.paper import estimate, maximum
+from stanprog.analyses.growth.paper.program import ANGLE, EFFECTS
 from stanprog.analyses.growth.simulate import simulate_atrophy
-from stanprog.analyses.growth.study import read_study
 
 RATE, EFFECT, AGE, SPREAD, NOISE = 0.05, 0.1, 2.0, 2.0, 0.02
 
@@ -46,7 +45,7 @@ def test_the_true_peak_is_found_where_a_covariate_reverses_the_rate(quick, metho
 
 @pytest.mark.parametrize("halves", [-2, 1])
 def test_the_posterior_starts_on_the_priors_turn_of_the_angle(monkeypatch, risks, halves):
-    program = read_study(simulate_atrophy(300, 21), GrowthOptions(covariates=risks)).programs[0]
+    program = paper_program(simulate_atrophy(300, 21), covariates=risks)
     peak, _ = maximum.find_peak(program, False)
     point = peak.point.copy()
     point[ANGLE] += halves * np.pi
@@ -54,7 +53,7 @@ def test_the_posterior_starts_on_the_priors_turn_of_the_angle(monkeypatch, risks
     monkeypatch.setattr(
         estimate, "find_peak", lambda *_: (dataclasses.replace(peak, point=point), 0)
     )
-    (start,) = estimate._posterior_target(program).data["origin"]
+    start = program.points(estimate._posterior_target(program).each("start"))
     assert abs(start[ANGLE] - 0.5) < np.pi / 2
     for name in ("rate:hypertension", "intercept:hypertension"):
         assert program.report(start)[name] == pytest.approx(program.report(point)[name])
@@ -62,5 +61,5 @@ def test_the_posterior_starts_on_the_priors_turn_of_the_angle(monkeypatch, risks
 
 def test_an_ordinary_cohort_needs_no_search(monkeypatch, risks):
     monkeypatch.delattr(maximum.Slopes, "candidates")
-    program = read_study(simulate_atrophy(60, 21), GrowthOptions(covariates=risks)).programs[0]
+    program = paper_program(simulate_atrophy(60, 21), covariates=risks)
     assert maximum.find_peak(program, False)[0].converged

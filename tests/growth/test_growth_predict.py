@@ -6,10 +6,7 @@ import pytest
 from scipy import stats
 
 import stanprog
-from stanprog.analyses.growth.trial import simulate_trial
 from stanprog.core.errors import InputError
-
-TIMES = np.linspace(0, 2, 5)
 
 
 def known_model(**changes):
@@ -66,34 +63,17 @@ def test_a_damaged_model_or_an_impossible_target_is_bad_input(atrophy):
         stanprog.predict(known_model(), atrophy, until=-20)
 
 
-@pytest.mark.parametrize("scale_each", [False, True])
-def test_a_trial_slows_the_treated_arm(scale_each):
-    model, rng = known_model(eye_slope_scale=0.1, eye_correlation=0), np.random.default_rng(0)
-    values = simulate_trial(model, rng, 20_000, TIMES, 0.5, scale_each, False)
-    slopes = values @ (TIMES - 1) / 2.5
-    spread = np.array([0.1, 0.05 if scale_each else 0.1])
-    assert values.shape == (2, 20_000, 2, 5)
-    np.testing.assert_allclose(slopes.mean(axis=(1, 2)), [0.2, 0.1], atol=0.004)  # 4 SE
-    np.testing.assert_allclose(slopes.var(axis=(1, 2)), spread**2 + 0.09 / 2.5, rtol=0.03)
+def test_a_first_format_model_sizes_a_trial_and_says_what_it_lacks():
+    model = known_model(eye_slope_scale=0.1, eye_correlation=0)
+    found = stanprog.power(model, slowing=0.5, per_arm=30, simulations=100).summary
+    unit = np.sqrt(4) / 2  # From log area to √area, at the typical area, rounded.
+    assumed = [found[name] / unit for name in ("rate", "rate_sd", "noise_sd")]
+    assert assumed == pytest.approx([0.2, 0.1, 0.3], abs=0.002)
+    assert "Fit it again" in found["notes"][0]
 
 
-def test_a_trial_has_no_negative_area_and_assurance_varies_the_rate(bayes):
-    rng = np.random.default_rng(0)
-    small = known_model(**{"lambda": 0.5, "intercept": -1.3})
-    assert simulate_trial(small, rng, 500, TIMES, 0, False, False).min() == -2
-
-    def spread(assurance):
-        trials = [
-            simulate_trial(bayes.model, rng, 500, TIMES, 0, False, assurance) for _ in range(30)
-        ]
-        return np.std([(trial @ (TIMES - 1)).mean() for trial in trials])
-
-    assert spread(True) > 2 * spread(False)
-
-
-def test_an_eye_without_a_fellow_borrows_from_no_other_patient():
-    cohort = stanprog.simulate("atrophy", 40)
-    fit = stanprog.fit_growth(cohort, method="ml", checks=False)
+def test_an_eye_without_a_fellow_borrows_from_no_other_patient(quick, atrophy):
+    fit = quick(atrophy)
     alone = pd.DataFrame({"patient": "a", "eye": "OD", "years": [0, 1], "area": [2.0, 2.6]})
     others = pd.DataFrame({"patient": "z", "eye": ["OD", "OS"], "years": 0, "area": 30.0})
     first, second = (

@@ -9,7 +9,11 @@ from stanprog.core.declaration import (
     Simulator,
     Table,
 )
-from stanprog.mixed.declaration import inference_text
+from stanprog.mixed.declaration import (
+    QUESTION_TABLES,
+    inference_text,
+    question_text,
+)
 from stanprog.visits.declaration import BASELINE
 
 REFERENCES = {
@@ -21,35 +25,53 @@ REFERENCES = {
 
 
 def _methods(summary: Facts, said: Facts) -> str:
-    power = "estimated" if said["lambda"] == "None" else f"fixed at {said['lambda']}"
-    slopes = " and random slopes" if said["random_slope"] == "True" else ""
-    text = (
-        f"Growth of {said['outcome']} was modelled on a Box-Cox scale, with the power {power}, and "
-        f"patient and eye effects{slopes} (Behning 2021)."
-    )
+    paper = summary.get("model", "paper") == "paper"
+    power = "estimated" + " from the residual likelihood of the eyes' own lines" * (not paper)
+    power = power if said["lambda"] == "None" else f"fixed at {said['lambda']}"
+    text = f"Growth of {said['outcome']} was modelled on a Box-Cox scale, with the power {power}"
+    if paper:
+        slopes = " and random slopes" * (said["random_slope"] == "True")
+        text += f", and patient and eye effects{slopes} (Behning 2021)."
+    else:
+        nesting = "eyes nested within patients" if said["nest"] == "patient" else "independent eyes"
+        text += (
+            f" (after Behning 2021), by a linear mixed model with {said['family']} random "
+            f"intercepts and slopes, {nesting} and {said['noise']} noise."
+        )
+        text += " Fellow eyes' noise on one day was correlated." * (said["same_day"] == "True")
+        text += " Each eye's first image had an offset." * (said["first_visit"] == "True")
+        if said["visit_covariates"]:
+            text += f" Each visit's level depended on {said['visit_covariates']}."
+        text += " Intervals for rates allowed for the sampling of patients by a sandwich."
     if said["covariates"]:
         missing = (
             f"imputed {said['imputations']} times" if said["imputations"] != "0" else "left out"
         )
         text += (
-            f" The rate depended on {said['covariates']}; eyes with missing values were {missing}."
+            f" {'The rate' if paper else 'Level and rate'} depended on {said['covariates']}; eyes "
+            f"with missing values were {missing}."
         )
+    text += question_text(said)
     return f"{text} {inference_text(summary, said)} Onset was an area of {said['onset_area']} mm²."
 
 
 _WHOLE = ("population", "lambda_profile", "risk_factors", "comparison", "npml", "npml_profile")
 
 RELEASE = Release(
-    tables=dict.fromkeys(_WHOLE, Table()) | {"baseline": BASELINE},
+    tables=dict.fromkeys(_WHOLE, Table()) | {"baseline": BASELINE} | QUESTION_TABLES,
+    eye_terms=("covariates", "by", "arm"),
     figures={
         "lambda_profile": ("lambda_profile",),
         "error_by_lambda": ("lambda_profile",),
         "npml": ("npml", "npml_profile"),
         "risk_factors": ("risk_factors",),
+        "effects": ("effects",),
+        "interactions": ("interactions",),
     },
     histograms={"onset": Histogram("eyes", "disease_age", "Years from onset to the first visit")},
     summary=(
         *("method", "sampler", "checks", "lambda", "lambda_lower", "lambda_upper", "profile"),
+        *("model", "slowing", "slowing_lower", "slowing_upper"),
         *("log_likelihood", "aic", "at_area", "rmse", "imputations", "bootstrap"),
         *("disease_age_mean", "disease_age_sd", "onset_age_mean", "onset_age_sd"),
     ),
@@ -67,10 +89,11 @@ DECLARATION = Declaration(
             methods=_methods,
             references=REFERENCES,
             release=RELEASE,
-            columns=("age", "covariates"),
+            columns=("covariates", "visit_covariates", "age", "describe", "by", "arm"),
+            implied={1: {"model": "paper"}},
         )
     },
     simulators={"atrophy": Simulator("analyses.growth.simulate:simulate_atrophy", "growth")},
-    hooks={"growth model": "analyses.growth.saved:GrowthModel"},
+    hooks={"growth model": "analyses.growth.model:read_model"},
     rank=40,
 )

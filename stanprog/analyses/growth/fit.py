@@ -1,41 +1,32 @@
-"""`stanprog growth`: read the visits, profile λ, fit, resample, check."""
+"""`stanprog growth`: read the areas, fit a model, and say what it makes of each eye."""
 
 from __future__ import annotations
 
-import dataclasses
-import operator
-from collections.abc import Sequence
 from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth import bootstrap, checks, findings, grid
-from stanprog.analyses.growth.estimate import (
-    Estimate,
-    bayesian,
-    by_likelihood,
-    describe,
-    with_clinical,
-)
-from stanprog.analyses.growth.fitted import fitted_visits, root_mean_square
-from stanprog.analyses.growth.maximum import Peak, find_peak
-from stanprog.analyses.growth.model import plugs_in, stored_model
-from stanprog.analyses.growth.npml import best_powers
+from stanprog.analyses.growth import sentences
+from stanprog.analyses.growth.data import Fit, GrowthData, is_indicator, read_areas
+from stanprog.analyses.growth.default import fit_mixed
+from stanprog.analyses.growth.eyes import Question, score
+from stanprog.analyses.growth.fitted import holdout_figures, root_mean_square
+from stanprog.analyses.growth.model import direction_of, stored_model
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.outlook import Outlook
-from stanprog.analyses.growth.program import Program
-from stanprog.analyses.growth.study import GrowthData, read_study
+from stanprog.analyses.growth.paper.fit import fit_paper, uncentred
+from stanprog.core.arrays import Floats
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
 from stanprog.engine.context import progress, running
-from stanprog.engine.fanout import spread
+from stanprog.mixed.outcomes import for_each_outcome
+from stanprog.mixed.questions import cohort_tables
+from stanprog.mixed.stored_visits import OWN, stored_visits
+from stanprog.visits.ages import OLDEST
+from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.files import Source
-
-# The share of bootstrap samples that may fail before its intervals are in doubt.
-MOST_FAILURES = 0.02
 
 
 @takes(GrowthOptions)
@@ -43,174 +34,120 @@ def fit_growth(data: Source, **options: Any) -> Result:
     """Growth of atrophy on a Box-Cox scale, its risk factors and each eye's age of onset.
 
     `data` is a DataFrame or a path, with a row per visit. The main tables are
-    `population`, `eyes`, `lambda_profile` and `risk_factors`.
+    `population`, `eyes`, `lambda_profile` and `risk_factors`; groups add `groups` and `contrasts`.
     """
+    keys = ("lambda", "lambda_lower", "lambda_upper", "slowing", "slowing_lower", "slowing_upper")
+    return for_each_outcome(partial(_fit_one, data), GrowthOptions, options, keys)
+
+
+def _fit_one(data: Source, **options: Any) -> Result:
     chosen = GrowthOptions.given(options)
     with running(chosen):
-        study = read_study(data, chosen)
-        programs = study.programs
-        first_areas = study.cohorts[0].outcome[study.cohorts[0].order == 0]
-        area = chosen.at_area or float(f"{np.median(first_areas):.1g}")
-        found = spread(partial(find_peak, iterated=chosen.method == "iterated"), programs)
-        peaks = [peak for peak, _ in found]
-        searched = grid.search(programs, chosen)
-        likelihood, resampled = _likelihood_fit(programs, peaks, searched, chosen, area)
-        estimate = bayesian(programs, chosen, area) if chosen.bayesian else likelihood
-        if chosen.bayesian:
-            estimate.problems.extend(likelihood.problems if study.columns else [])
-        tables = _tables(study, estimate, chosen) | {"lambda_profile": searched.table}
-        if study.columns:
-            effects = likelihood.table["parameter"].str.match("rate(:|$)")
-            tables["risk_factors"] = likelihood.table.loc[effects, :"upper"].reset_index(drop=True)
-        with progress("Cross-checks"):
-            tables |= _checks(study, programs, searched, chosen)
-        details = _details(study, programs[0], searched, chosen)
-    hit = all(hit for _, hit in found) and estimate.from_cache and not searched.computed
-    figures = _figures(study, estimate, tables, searched, chosen) | resampled
-    figures |= {"at_area": area, "from_cache": hit and likelihood.from_cache}
+        areas = read_areas(data, chosen)
+        at_area = chosen.at_area or areas.usual_area
+        if chosen.model == "paper":
+            areas = uncentred(areas)
+        fit = (fit_paper if chosen.model == "paper" else fit_mixed)(areas, chosen, at_area)
+        tables = _tables(areas, fit, at_area)
+    figures = _figures(areas, fit, tables) | {"at_area": at_area}
     return Result.of(
         "growth",
-        chosen,
-        findings.headline(figures, tables["population"]),
+        fit.options,
+        "\n".join([sentences.headline(figures, tables["population"]), *fit.sentences]),
         figures,
-        problems=estimate.problems,
-        notes=findings.notes(study, figures, tables, chosen),
-        tables=tables | {"excluded": study.visits.excluded},
-        model=stored_model(study, estimate, chosen),
-        draws=estimate.chains,
-        details=details,
+        problems=fit.problems,
+        notes=[*sentences.notes(areas, figures, tables, chosen), *fit.notes],
+        tables=tables,
+        model=stored_model(areas, fit, at_area),
+        draws=fit.draws,
+        details=fit.details | {"visits": _stored_visits(areas, fit)},
     )
 
 
-def _likelihood_fit(
-    programs: Sequence[Program],
-    peaks: Sequence[Peak],
-    searched: grid.Grid,
-    options: GrowthOptions,
-    area: float,
-) -> tuple[Estimate, dict[str, int]]:
-    """Intervals are the bootstrap's when there is one, and for λ the profile's."""
-    estimate = by_likelihood(programs, peaks, options.seed, area)
-    table, problems, hit = estimate.table, list(estimate.problems), True
-    count = (
-        bootstrap.default_samples(programs[0]) if options.bootstrap is None else options.bootstrap
+def _tables(data: GrowthData, fit: Fit, at_area: float) -> dict[str, pd.DataFrame]:
+    cohort, direction = fit.cohorts[0], direction_of(fit.stored["parameters"])
+    asked = Question(fit.options.onset_area, at_area, direction, data.delays, data.ages)
+    with progress("Scoring the eyes"):
+        key = [fit.model, fit.cohorts, asked]
+        eyes, _ = cached(
+            "growth-eyes", key, lambda: {"table": score(fit.model, fit.cohorts, asked)[0]}
+        )
+    visits = data.visits.table[["patient", "eye"]].assign(
+        years=(cohort.years + data.delays[cohort.eye]).round(10)
     )
-    counts = {"bootstrap": count, "bootstrap_failed": 0, "bootstrap_incomplete": 0}
-    if count:
-        samples, hit = bootstrap.resample(programs, peaks, count, options.seed)
-        converged, whole = samples.pop("converged"), samples.pop("whole")
-        failed = int((whole & ~converged).sum())
-        counts |= {"bootstrap_failed": failed, "bootstrap_incomplete": int((~whole).sum())}
-        if failed > MOST_FAILURES * count or not whole.any():
-            problems.append(
-                f"Only {(whole & converged).sum():,} of {count:,} bootstrap samples could be "
-                "fitted. Fit a simpler model, or use --bootstrap 0."
-            )
-        if len(sound := samples[whole & converged]):
-            draws = with_clinical({name: v.to_numpy() for name, v in sound.items()}, area)
-            table.update(describe(table.set_index("parameter")["estimate"].to_dict(), draws))
-    if options.lambda_ is None:
-        table.loc[table["parameter"] == "lambda", ["lower", "upper"]] = searched.limits
-    method = "iterated" if options.method == "iterated" else "ml"
-    estimate = dataclasses.replace(estimate, method=method, problems=problems, from_cache=hit)
-    return estimate, counts
-
-
-def _tables(
-    study: GrowthData, estimate: Estimate, options: GrowthOptions
-) -> dict[str, pd.DataFrame]:
-    plug_in = plugs_in(estimate.method, estimate.points)
-    outlook = Outlook(study.cohorts, estimate.points, estimate.draws, plug_in)
-    asked = (options.onset_area, study.ages, None)
-    eyes, _ = cached("growth-eyes", [outlook, asked], lambda: {"table": outlook.eyes(*asked)})
-    population = estimate.table
-    if options.lambda_ is not None:
-        population = population.query("parameter != 'lambda'").reset_index(drop=True)
-    fitted = study.visits.table[["patient", "eye", "years"]].assign(
-        area=study.cohorts[0].outcome, **fitted_visits(study.cohorts, estimate.points)
-    )
-    return {
-        "population": population,
-        "eyes": study.visits.eyes[["patient", "eye", "visits"]].join(eyes["table"]),
-        "fitted": fitted,
-        "baseline": findings.characteristics(study, options),
+    tables = fit.tables | {
+        "eyes": data.visits.eyes[["patient", "eye", "visits"]].join(eyes["table"]),
+        "fitted": visits.assign(area=cohort.outcome, **fit.fitted),
+        **cohort_tables(data.prepared, fit.options.describe),
     }
-
-
-def _checks(
-    study: GrowthData, programs: Sequence[Program], searched: grid.Grid, options: GrowthOptions
-) -> dict[str, pd.DataFrame]:
-    tasks = [partial(checks.compare_models, programs, options)]
-    if options.checks:
-        powers = searched.table["lambda"].to_numpy()
-        tasks += [partial(checks.last_visits, programs[0], options)]
-        tasks += [partial(checks.npml, programs[0], powers, options)]
-    comparison, held, npml = [*spread(operator.call, tasks), None, None][:3]
-    tables = {"comparison": comparison}
-    if held is not None:
-        visits = study.visits.table[["patient", "eye", "years"]].iloc[held.pop("line")]
-        tables["holdout"] = visits.reset_index(drop=True).join(held)
-    if npml is not None:
-        tables |= {"npml": best_powers(npml), "npml_profile": npml}
+    if fit.options.describe is None:
+        tables["baseline"] = _characteristics(data, fit.options)
+    if (held := tables.get("holdout")) is not None:
+        tables["holdout"] = visits.iloc[held.pop("line")].reset_index(drop=True).join(held)
     return tables
 
 
-def _figures(
-    study: GrowthData,
-    estimate: Estimate,
-    tables: dict[str, pd.DataFrame],
-    searched: grid.Grid,
-    options: GrowthOptions,
-) -> dict[str, Any]:
-    population, eyes, fitted = tables["population"], tables["eyes"], tables["fitted"]
+def _figures(data: GrowthData, fit: Fit, tables: dict[str, pd.DataFrame]) -> dict[str, Any]:
+    eyes, fitted, options = tables["eyes"], tables["fitted"], fit.options
     power = {"estimate": options.lambda_, "lower": None, "upper": None}
     if options.lambda_ is None:
-        power = population.set_index("parameter").loc["lambda"]
-    own = tables["comparison"].query("chosen").iloc[0]
+        power = tables["population"].set_index("parameter").loc["lambda"]
+    if options.random_slope:
+        # A rate near 0 puts onset centuries back, and would decide a mean alone.
+        eyes = eyes[~(eyes["disease_age"] > eyes.get("age", OLDEST))]
     onset = [name for name in ("disease_age", "onset_age") if name in eyes]
     return {
-        **study.visits.counts(),
-        "method": estimate.method,
+        **data.visits.counts(),
+        "model": options.model,
         "lambda": power["estimate"],
         "lambda_lower": power["lower"],
         "lambda_upper": power["upper"],
-        **({} if options.bayesian else own[["log_likelihood", "aic"]]),
-        "profile": {
-            "best": searched.best,
-            "lower": searched.limits[0],
-            "upper": searched.limits[1],
-            "widened": searched.widened,
-        },
+        **fit.figures,
         **{f"{n}_{s}": eyes[n].dropna().agg(s) for n in onset for s in ("mean", "median")},
         **{f"{name}_sd": eyes[name].std() for name in onset},
         "rmse": root_mean_square(fitted["expected"] - fitted["area"]),
-        "holdout": checks.holdout_figures(tables["holdout"]) if "holdout" in tables else None,
-        "eyes_imputed": study.eyes_imputed,
-        "imputations": len(study.cohorts) if study.eyes_imputed else 0,
-        "sampler": estimate.sampler,
-        "checks": estimate.checks,
+        "holdout": holdout_figures(tables["holdout"]) if "holdout" in tables else None,
+        "eyes_imputed": data.eyes_imputed,
+        "imputations": len(fit.cohorts) if data.eyes_imputed else 0,
     }
 
 
-def _details(
-    study: GrowthData, program: Program, searched: grid.Grid, options: GrowthOptions
-) -> dict[str, Any]:
-    table, cohort = study.visits.table, program.cohort
-    columns = (
-        {} if study.ages is None else {f"{options.age}": study.ages[cohort.eye] + cohort.years}
-    )
-    columns |= {
-        t.column: v.to_numpy()[cohort.eye] for t, v in zip(study.terms, study.baseline, strict=True)
-    }
-    details = {
-        "visits": table[["patient", "eye", "years"]].assign(
-            **columns, **{options.outcome: cohort.outcome}
-        ),
-        "untransformed": searched.untransformed,
-    }
-    if program.columns:
-        bare = program.without_covariates()
-        points = bare.population(find_peak(bare, False)[0].point)
-        plain = Outlook([bare.cohort], points, points, plug_in=True).fitted(options.onset_area)
-        details["disease_age_no_covariates"] = plain["disease_age"]
-    return details
+def _characteristics(data: GrowthData, options: GrowthOptions) -> pd.DataFrame:
+    """The paper's Table 1. A 0/1 covariate is counted, not averaged."""
+    more = usual_characteristics(data.visits, data.prepared.eye_terms)
+    for name, values in more.items():
+        if is_indicator(values):
+            more[name] = values.map({0: "0", 1: "1"}).astype(object)
+    if data.ages is not None:
+        more[str(options.age)] = pd.Series(data.ages)
+    return baseline_table(data.visits, options.outcome, more)
+
+
+def _stored_visits(data: GrowthData, fit: Fit) -> pd.DataFrame:
+    """For `predict`: with ages, imputed covariates, and the areas of 0 that start a clock."""
+    cohort, options = fit.cohorts[0], fit.options
+    table, delay = stored_visits(data.prepared)["visits"], data.delays[cohort.eye]
+    _fill_imputed(table, data, np.mean([each.eye_design for each in fit.cohorts], axis=0))
+    waited = (cohort.order == 0) & (delay > 0)
+    zeros = table[waited].assign(**{options.outcome: 0.0})
+    zeros[OWN["time"]] -= delay[waited]
+    if data.ages is not None and options.age not in table:
+        table[options.age] = data.ages[cohort.eye] + cohort.years + delay
+        zeros[options.age] = data.ages[cohort.eye[waited]]
+    return pd.concat([table, zeros], ignore_index=True)
+
+
+def _fill_imputed(table: pd.DataFrame, data: GrowthData, design: Floats) -> None:
+    """An eye takes the values of the eye that is nearest to the mean of its imputations."""
+    eye, end = data.prepared.cohort.eye, 0
+    for term, block in zip(data.prepared.eye_terms, data.blocks, strict=True):
+        lacking, end = np.isnan(block[:, 0]), end + block.shape[1]
+        if not lacking.any():
+            continue
+        from scipy.spatial import KDTree
+
+        known = np.flatnonzero(~lacking)
+        donor = known[KDTree(block[known]).query(design[:, end - block.shape[1] : end])[1]]
+        for column in (part.column for part in term.parts):
+            values = table[column].groupby(eye).first().to_numpy()[donor[eye]]
+            table[column] = table[column].mask(lacking[eye] & table[column].isna(), values)

@@ -1,26 +1,21 @@
-"""The fitted visits: residuals, and the area expected without back-transformation bias."""
-
-from collections.abc import Sequence
+"""Fitted and held-out visits: residuals, and the area expected without back-transformation bias."""
 
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.lines import eye_lines
-from stanprog.analyses.growth.population import Population
-from stanprog.core.arrays import Floats
+from stanprog.analyses.growth.eyes import EyeModel, Question, score
+from stanprog.core.arrays import Flags, Floats
 from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
 RESIDUAL_BINS, KNOTS = 128, 400
+# The paper holds out the last visit of eyes that have more than this many.
+HELD_OUT_BEYOND = 3
 
 
-def fitted_visits(cohorts: Sequence[Cohort], points: Population) -> dict[str, Floats]:
-    """`fitted` and `residual` are on the Box-Cox scale. Each imputation has one of `points`."""
-    cohort, power = cohorts[0], float(points["lambda"].mean())
-    each = [eye_lines(c, points.take([i])).mean[..., 0] for i, c in enumerate(cohorts)]
-    level, rate = np.mean(each, axis=0)[:, cohort.eye]
-    fitted = level + rate * cohort.years
-    residual = boxcox.transform(cohort.outcome, power) - fitted
+def fitted_columns(area: Floats, fitted: Floats, power: float) -> dict[str, Floats]:
+    """`fitted` and `residual` are on the Box-Cox scale."""
+    residual = boxcox.transform(area, power) - fitted
     return {"fitted": fitted, "residual": residual, "expected": expected(fitted, residual, power)}
 
 
@@ -42,3 +37,30 @@ def expected(fitted: Floats, residuals: Floats, power: float) -> Floats:
 
 def root_mean_square(errors: Floats | pd.Series) -> float:
     return float(np.sqrt(np.mean(np.square(errors))))
+
+
+def last_visits(cohort: Cohort) -> Flags:
+    return (np.diff(cohort.eye, append=-1) != 0) & (cohort.order >= HELD_OUT_BEYOND)
+
+
+def forecast_held_out(model: EyeModel, cohort: Cohort, held: Flags) -> pd.DataFrame:
+    """`naive` is the fitted line transformed back, and `line` each visit's place in the cohort."""
+    future = cohort.only_visits(held)
+    eyes, forecast = score(model, [cohort.only_visits(~held)], Question(future=future))
+    level, rate = eyes[["intercept", "rate"]].to_numpy()[future.eye].T
+    return forecast.loc[:, :"median"].assign(
+        naive=boxcox.inverse(level + rate * future.years, model.power),
+        area=future.outcome,
+        line=np.flatnonzero(held),
+    )
+
+
+def holdout_figures(held: pd.DataFrame) -> dict[str, float]:
+    area = held["area"]
+    return {
+        "eyes": len(held),
+        "rmse": root_mean_square(held["predicted"] - area),
+        "bias": (held["predicted"] - area).mean(),
+        "naive_bias": (held["naive"] - area).mean(),
+        "coverage": area.between(held["lower"], held["upper"]).mean(),
+    }

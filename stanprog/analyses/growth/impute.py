@@ -6,60 +6,76 @@ and the model is fitted again. Proposals alone would dilute every effect.
 """
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.lines import patient_log_likelihoods
-from stanprog.analyses.growth.maximum import find_peak, ingredients
-from stanprog.analyses.growth.program import Program
 from stanprog.core.arrays import Floats, Ints
 from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
-from stanprog.visits.covariates import require_independent
+from stanprog.visits.cohort import Cohort
 
 ROUNDS = 3
 PROPOSALS = 30
 WARM_UP = 4
 
+# Fits a complete cohort and draws its parameters. What it returns gives each patient's
+# log-likelihood in any other cohort, under that draw.
+Refit: TypeAlias = Callable[[Cohort, np.random.Generator], Callable[[Cohort], Floats]]
 
-def impute(program: Program, blocks: Sequence[Floats], times: int, seed: int) -> Floats:
-    """`times` complete designs. `blocks` has each term's columns, with NaN where it is missing."""
+
+def impute(
+    cohort: Cohort, blocks: Sequence[Floats], refit: Refit, model: Any, times: int, seed: int
+) -> list[Cohort]:
+    """`times` complete cohorts. `blocks` has each term's columns, with NaN where it is missing.
+
+    `model` is whatever else determines `refit`, for the cache.
+    """
+    if not any(np.isnan(block).any() for block in blocks):
+        return [cohort]
 
     def compute() -> dict[str, Any]:
-        rng = np.random.default_rng(seed)
         with progress("Imputing covariates"):
-            chain = _chain(program, blocks, rng)
+            chain = _chain(cohort, blocks, refit, np.random.default_rng(seed))
             return {"designs": np.array([next(chain) for _ in range(WARM_UP + times)][WARM_UP:])}
 
-    key = [ingredients(program.without_covariates()), program.power, blocks, times, seed]
-    return cached("growth-imputations", key, compute)[0]["designs"]
+    found, _ = cached("growth-imputations", [cohort, blocks, model, times, seed], compute)
+    return [dataclasses.replace(cohort, eye_design=design) for design in found["designs"]]
 
 
 def _chain(
-    program: Program, blocks: Sequence[Floats], rng: np.random.Generator
+    cohort: Cohort, blocks: Sequence[Floats], refit: Refit, rng: np.random.Generator
 ) -> Iterator[Floats]:
-    cohort, design = program.cohort, np.column_stack(blocks)
+    design = np.column_stack(blocks)
     lacking = np.isin(cohort.patient, cohort.patient[np.isnan(design).any(axis=1)])
     part, proposer = cohort.only_eyes(lacking), _Proposer(blocks, cohort.patient, rng)
     design[lacking] = proposer.draw(np.flatnonzero(lacking), 1)[0]
-    require_independent(design[cohort.reduced.visits > 1], program.columns)
     while True:
-        current = program.with_design(design)
-        peak, _ = find_peak(current, False)
-        population = current.population(peak.draws(rng, 1), peak.point)
+        log_likelihoods = refit(dataclasses.replace(cohort, eye_design=design), rng)
         # The current values are among the candidates, which makes the step a valid Gibbs step.
         options = np.array([design[lacking], *proposer.draw(np.flatnonzero(lacking), PROPOSALS)])
-        heights = [
-            patient_log_likelihoods(dataclasses.replace(part, eye_design=option), population)[:, 0]
-            for option in options
-        ]
-        chosen = (heights + rng.gumbel(size=np.shape(heights))).argmax(axis=0)
+        heights = log_likelihoods(_copies(part, options)).reshape(len(options), -1)
+        chosen = (heights + rng.gumbel(size=heights.shape)).argmax(axis=0)
         design = design.copy()
         design[lacking] = options[chosen[part.patient], np.arange(part.eyes)]
         yield design
+
+
+def _copies(cohort: Cohort, designs: Floats) -> Cohort:
+    """One copy of the cohort after another, each with one of the `designs`."""
+    count = len(designs)
+    copy = np.arange(count)[:, None]
+    return Cohort(
+        eye=(cohort.eye + cohort.eyes * copy).ravel(),
+        years=np.tile(cohort.years, count),
+        outcome=np.tile(cohort.outcome, count),
+        visit_design=np.tile(cohort.visit_design, (count, 1)),
+        patient=(cohort.patient + (cohort.patient[-1] + 1) * copy).ravel(),
+        eye_design=np.concatenate(designs),
+        day=None if cohort.day is None else np.tile(cohort.day, count),
+    )
 
 
 class _Proposer:

@@ -4,8 +4,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.analyses.growth.options import ONSET_AREA
-from stanprog.analyses.growth.population import Population
-from stanprog.analyses.growth.trial import draw_lines
+from stanprog.analyses.growth.paper.population import Parameters, draw_lines
 from stanprog.mixed import boxcox
 
 POWER = 0.45
@@ -50,7 +49,7 @@ def simulate_atrophy(
     patients = max(round(eyes * PATIENTS_PER_EYE), (eyes + 1) // 2)
     truth = true_parameters(power, slope_spread)
     factors = rng.random((patients, len(COVARIATES))) < [p for p, _ in COVARIATES.values()]
-    lines = draw_lines(rng, Population.of(truth, list(COVARIATES)), factors)
+    lines = draw_lines(rng, Parameters.of(truth, list(COVARIATES)), factors)
 
     sides = np.where(rng.permutation(patients) < eyes - patients, 2, rng.integers(2, size=patients))
     visits = 2 + rng.binomial(7, rng.beta(3, 4.8, patients))

@@ -4,6 +4,8 @@ from stanprog.core.declaration import Command, Declaration, Facts, Release, Tabl
 
 
 def _methods(summary: Facts, said: Facts) -> str:
+    if "protocol" in summary:
+        return str(summary["protocol"])
     return (
         f"{said['simulations']} two-arm trials were simulated from the fitted {summary['kind']} "
         f"model, with {said['visits']} visits over {said['years']} years, "
@@ -20,11 +22,16 @@ DECLARATION = Declaration(
             function="uses.power.power:power",
             options="uses.power.options:PowerOptions",
             inputs=("model",),
+            optional=("model",),
             methods=_methods,
             release=Release(
                 tables={"power_curve": Table()},
                 figures={"power": ("power_curve",)},
-                summary=("kind", "per_arm", "per_arm_se", "power", "power_se"),
+                summary=(
+                    *("kind", "per_arm", "per_arm_se", "power", "power_se", "method", "protocol"),
+                    *("treated_arm", "total", "eligible", "rate", "rate_sd", "noise_sd", "unit"),
+                    *("treated_rate", "treated_rate_sd"),
+                ),
             ),
         )
     },

@@ -9,11 +9,13 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth import profile
-from stanprog.analyses.growth.fitted import fitted_visits, root_mean_square
-from stanprog.analyses.growth.maximum import find_peak
+from stanprog.analyses.growth.fitted import root_mean_square
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.program import LAMBDA, Program
+from stanprog.analyses.growth.paper import profile
+from stanprog.analyses.growth.paper.maximum import find_peak
+from stanprog.analyses.growth.paper.posterior import fitted_visits
+from stanprog.analyses.growth.paper.program import LAMBDA, Program
+from stanprog.analyses.growth.transformation import grid_places
 from stanprog.core.arrays import Floats
 from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
@@ -39,7 +41,9 @@ def search(programs: Sequence[Program], options: GrowthOptions) -> Grid:
     step, iterated = options.lambda_step, options.method == "iterated"
     with progress("Profiling λ"):
         peaks = [peak for peak, _ in spread(partial(find_peak, iterated=iterated), models)]
-        places = profile.grid_places(options.lambda_grid, step, peaks)
+        places = grid_places(
+            options, [(p.point[LAMBDA], float(np.linalg.norm(p.root[LAMBDA]))) for p in peaks]
+        )
         found = profile.fit_grids(models, peaks, places, step)
     powers, own = found[0].powers, found[:count]
     table = pd.DataFrame({"lambda": powers, **_fit_columns(models[0], own, "")})
@@ -57,7 +61,7 @@ def search(programs: Sequence[Program], options: GrowthOptions) -> Grid:
         float(np.mean([peak.point[LAMBDA] for peak in peaks[:count]])),
         np.mean([profile.interval(*pair) for pair in zip(own, peaks, strict=False)], axis=0),
         sum(each.computed for each in found),
-        places != profile.grid_places(options.lambda_grid, step, []),
+        places != grid_places(options, []),
         fits[[*powers, 1].index(1)],
     )
 

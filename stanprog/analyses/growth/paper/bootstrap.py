@@ -7,16 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth import maximum
-from stanprog.analyses.growth.maximum import Peak
-from stanprog.analyses.growth.program import Program
+from stanprog.analyses.growth.paper import maximum
+from stanprog.analyses.growth.paper.maximum import Peak
+from stanprog.analyses.growth.paper.program import Program
 from stanprog.core.arrays import Flags, Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.visits.resampling import draw_patients
 
 # Samples in one run of Stan: enough to repay its start, and few enough to keep its weights small.
-MOST_PER_RUN, WEIGHTS_PER_RUN = 100, 2_000_000
+MOST_PER_RUN, WEIGHTS_PER_RUN = 250, 2_000_000
 
 
 def default_samples(program: Program) -> int:
@@ -60,7 +60,7 @@ def _run(seed: int, run: tuple[Program, Peak, list[int]]) -> tuple[pd.DataFrame,
 def _whole(program: Program, weights: Floats) -> Flags:
     """Which samples can estimate every effect. One that misses a rare category cannot."""
     data = program.data
-    design = np.vstack([np.ones(data["eyes"]), data["covariates"]]) * (data["visits"] > 1)
+    design = np.vstack([np.ones(data["eyes"]), data["covariates"].T]) * (data["visits"] > 1)
     by_eye = np.hstack([weights[:, : data["pairs"]], weights])
     least = np.array([np.linalg.eigvalsh(design * drawn @ design.T)[0] for drawn in by_eye])
     return least > 1e-9 * data["eyes"]

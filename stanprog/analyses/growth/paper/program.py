@@ -1,6 +1,6 @@
 """stan/growth.stan for one cohort: its data, its starting point, and its parameters' meaning.
 
-A point is the program's parameter vector, whose positions are named below.
+A point holds every parameter, estimated or not, at the positions that are named below.
 """
 
 from __future__ import annotations
@@ -8,16 +8,17 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from stanprog.analyses.growth.population import LEVELS, Population
-from stanprog.core.arrays import Flags, Floats
+from stanprog.analyses.growth.paper.population import LEVELS, Parameters
+from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.engine.build import STAN
 from stanprog.engine.target import Parameter, Target
 from stanprog.mixed import boxcox
-from stanprog.visits.cohort import Cohort, Reduced
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
 
 LAMBDA, LEVEL, RATE, LOG_NOISE, ANGLE = range(5)
 EYE, PATIENT, EFFECTS = slice(5, 8), slice(8, 11), slice(11, None)
@@ -25,7 +26,17 @@ EYE, PATIENT, EFFECTS = slice(5, 8), slice(8, 11), slice(11, None)
 SCALES = [5, 7, 8, 10]
 # Years. About the ratio of a covariate's standard errors on level and on rate.
 SPAN = 20.0
-# The source that a cached fit derives from.
+_PER_YEAR = ("rate", "effects", "slope_with_level")
+
+
+class EyeLines(NamedTuple):
+    """Each eye's least-squares line. `spread` is the root of Sxx, and `rise` it times the slope."""
+
+    mean_time: Floats
+    mean: Floats
+    spread: Floats
+    rise: Floats
+    rss: Floats
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,24 +95,29 @@ class Program:
     @functools.cached_property
     def data(self) -> dict[str, Any]:
         cohort, index = self.cohort, np.arange(self.cohort.eyes)
-        first, reduced = cohort.fellow > index, cohort.reduced
+        first = cohort.fellow > index
         order = np.concatenate([index[first], cohort.fellow[first], index[cohort.fellow < 0]])
         by_eye = np.argsort(np.argsort(order)[cohort.eye], kind="stable")
-        root_n, weighted_time, spread = reduced.design[cohort.eye].T
-        contrast = (cohort.years - weighted_time / root_n) / np.where(spread > 0, spread, 1)
         return {
             "eyes": cohort.eyes,
             "pairs": int(first.sum()),
-            "visits": reduced.visits[order],
-            "design": reduced.design[order],
+            "visits": cohort.visits[order],
             "all_visits": len(by_eye),
             "log_area": (np.log(cohort.outcome) - self.log_unit)[by_eye].round(12),
-            "contrast": contrast[by_eye].round(12),
+            "years": cohort.years[by_eye],
             "columns": len(self.columns),
-            "covariates": self.standard_design[order].T.round(12),
+            "covariates": self.standard_design[order].round(12),
             "span": SPAN,
             "random_slope": int(self.random_slope),
+            "estimate_lambda": int(self.power is None),
+            "fixed_lambda": self.power or 0.0,
+            "rate_step": float(f"{np.exp(self.guess()[LOG_NOISE]) / self._time_sd:.3g}"),
         }
+
+    @property
+    def _time_sd(self) -> float:
+        """Within an eye."""
+        return float(np.sqrt(least_squares(self.cohort).sxx.sum() / len(self.cohort.years)))
 
     @property
     def patients(self) -> int:
@@ -117,74 +133,96 @@ class Program:
         design = self.cohort.eye_design
         return (design - design.mean(axis=0)) / self._design_sd
 
+    @functools.cached_property
+    def _places(self) -> dict[str, Ints]:
+        """Where each of Stan's parameters lies in a point, in the program's order."""
+        index = np.arange(len(self.free))
+        level_scale, slope_with_level, slope_scale = np.transpose([index[EYE], index[PATIENT]])
+        places = {
+            "lambda": index[[LAMBDA]],
+            "level": index[LEVEL],
+            "rate": index[RATE],
+            "log_noise": index[LOG_NOISE],
+            "angle": index[[ANGLE]],
+            "effects": index[EFFECTS],
+            "level_scale": level_scale,
+            "slope_with_level": slope_with_level,
+            "slope_scale": slope_scale,
+        }
+        return {name: at[self.free[at]] if at.ndim else at for name, at in places.items()}
+
+    @functools.cached_property
+    def order(self) -> Ints:
+        """`point[order]` is what Stan takes."""
+        return np.hstack(list(self._places.values()))
+
+    def points(self, stan: Floats) -> Floats:
+        """Undo `order`, with any leading axes."""
+        points = np.zeros((*stan.shape[:-1], len(self.free)))
+        points[..., LAMBDA], points[..., self.order] = self.power or 0, stan
+        return points
+
     def target(
         self,
-        origin: Floats,
-        basis: Floats,
+        start: Floats,
         *,
+        least_scale: float = -np.inf,
         weights: Floats | None = None,
         working: Floats | None = None,
-        moves: Parameter | None = None,
-        singly: bool = False,
     ) -> Target:
-        """`origin`, `weights` and `working` have a row for each of the fits."""
-        size = basis.shape[1] * (1 if singly else len(origin))
-        moves = moves or Parameter("moves", np.zeros(size))
-        layout = {
-            "fits": len(origin),
-            "free": basis.shape[1],
-            "origin": origin,
-            "basis": basis,
-            "singly": int(singly),
-            "floors": np.broadcast_to(moves.lower, size),
+        """`weights` and `working` have a row for each refit."""
+        refits = max((len(rows) for rows in (weights, working) if rows is not None), default=1)
+        parameters = [
+            Parameter(
+                name,
+                start[at],
+                least_scale if name.endswith("_scale") else -np.inf,
+                multiplier=self.data["rate_step"] if name in _PER_YEAR else 1.0,
+            )
+            for name, at in self._places.items()
+        ]
+        parameters.append(Parameter("refit_number", np.ones(int(refits > 1))))
+        asked: dict[str, Any] = {
+            "least_scale": least_scale,
+            "refits": refits,
             "resampled": int(weights is not None),
             "weights": [] if weights is None else weights,
             "iterated": int(working is not None),
             "working": [] if working is None else working,
         }
-        number = Parameter("number", np.zeros(int(singly)))
-        return _CohortTarget(self._bare.program, self.data | layout, (moves, number), self._bare)
+        return _CohortTarget(self._bare.program, self.data | asked, tuple(parameters), self._bare)
 
     @functools.cached_property
     def _bare(self) -> Target:
         return Target(STAN / "growth.stan", self.data, ())
 
-    def reduced_at(self, power: float) -> Reduced:
-        scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)
-        return dataclasses.replace(self.cohort, outcome=scaled).reduced
+    def lines_at(self, power: float) -> EyeLines:
+        cohort = self.cohort
+        scaled = boxcox.transform(cohort.outcome / np.exp(self.log_unit), power)
+        lines = least_squares(dataclasses.replace(cohort, outcome=scaled))
+        means = (cohort.total(values) / cohort.visits for values in (cohort.years, scaled))
+        spread = np.sqrt(lines.sxx)
+        return EyeLines(
+            next(means), next(means), spread, np.nan_to_num(lines.slope) * spread, lines.rss
+        )
 
-    def guess(self) -> tuple[Floats, Floats]:
-        """A rough point at which covariates have no effect, and its `steps`."""
+    def guess(self) -> Floats:
+        """A rough point at which covariates have no effect."""
         power = 0.5 if self.power is None else self.power
-        reduced = self.reduced_at(power)
-        root_n, weighted_time, spread = reduced.design.T
-        height, rise = reduced.projected[:, :, 0].T
+        mean_time, mean, spread, rise, rss = self.lines_at(power)
         rate = spread @ rise / (spread @ spread)
-        levels = (height - rate * weighted_time) / root_n
-        left = reduced.squares.sum() + ((rise - rate * spread) ** 2).sum()
-        noise = np.sqrt(left / max(reduced.visits.sum() - len(levels) - 1, 1)) + 1e-4
+        levels = mean - rate * mean_time
+        left = rss.sum() + ((rise - rate * spread) ** 2).sum()
+        noise = np.sqrt(left / max(len(self.cohort.years) - len(levels) - 1, 1)) + 1e-4
         scale, point = levels.std() + noise, np.zeros(len(self.free))
         point[: EYE.start] = power, levels.mean(), rate, np.log(noise), 0.5
         point[EYE] = point[PATIENT] = 0.7 * scale, 0, 0.4 * noise / np.sqrt((spread**2).mean())
         point[1:] *= self.free[1:]
-        return point, self.steps(point)
+        return point
 
-    def pace(self, point: Floats) -> Floats:
+    def relative_rates(self, point: Floats) -> Floats:
         """Each eye's rate, as the covariates give it, over the mean rate."""
         return 1 + self.standard_design @ point[EFFECTS] * np.cos(point[ANGLE]) / (point[RATE] or 1)
-
-    def steps(self, point: Floats) -> Floats:
-        """A column for each free element: about five of its standard errors near `point`."""
-        cohort, noise, error = self.cohort, np.exp(point[LOG_NOISE]), np.zeros(len(point))
-        pace = np.sqrt(np.mean(self.pace(point) ** 2))
-        scale = max(pace * np.hypot(point[EYE][0], point[PATIENT][0]), noise)
-        level_error = scale / np.sqrt(cohort.eyes)
-        rate_error = noise / np.linalg.norm(cohort.reduced.design[:, 2])
-        error[[LAMBDA, LOG_NOISE]] = np.array([0.4, 0.7]) / np.sqrt(len(cohort.outcome))
-        error[[LEVEL, RATE, ANGLE]] = level_error, rate_error, 2 / np.sqrt(cohort.eyes)
-        error[EYE] = error[PATIENT] = np.array([level_error, 2 * rate_error, 2 * rate_error]) / pace
-        error[EFFECTS] = rate_error
-        return np.diag(5 * error)[:, self.free]
 
     def report(self, points: Floats, about: Floats | None = None) -> dict[str, Floats]:
         """Points, with any leading axes, under their public names and on the area's own scale.
@@ -214,8 +252,8 @@ class Program:
         named["noise_scale"] = unit * np.exp(points[..., LOG_NOISE])
         return named | ({"mean_rate": unit * points[..., RATE]} if self.columns else {})
 
-    def population(self, points: Floats, about: Floats | None = None) -> Population:
-        return Population.of(self.report(points, about), self.columns)
+    def population(self, points: Floats, about: Floats | None = None) -> Parameters:
+        return Parameters.of(self.report(points, about), self.columns)
 
 
 def _polar(points: Floats, about: Floats | None) -> Floats:

@@ -10,32 +10,40 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.maximum import Peak, find_peak
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.population import CLINICAL, Population, clinical_rates
-from stanprog.analyses.growth.program import ANGLE, EFFECTS, EYE, PATIENT, SCALES, Program
-from stanprog.analyses.growth.starts import walled
+from stanprog.analyses.growth.paper.maximum import Peak, find_peak
+from stanprog.analyses.growth.paper.population import Parameters
+from stanprog.analyses.growth.paper.program import ANGLE, EFFECTS, EYE, PATIENT, SCALES, Program
+from stanprog.analyses.growth.paper.starts import may_change_sign
+from stanprog.analyses.growth.summaries import (
+    CLINICAL,
+    DIAGNOSTICS,
+    TABLE_DRAWS,
+    describe,
+    with_clinical,
+)
 from stanprog.core.arrays import Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.engine.mode import find_mode
 from stanprog.engine.sampling import Posterior, sample
-from stanprog.engine.target import Parameter, Target
+from stanprog.engine.target import Target
 
 # Draws that go on to the eyes and into model.json.
 KEPT_DRAWS = 400
-TABLE_DRAWS = 4000
 # The data fix the angle when its standard error is below this, half of its prior's.
 KNOWN_ANGLE = 0.2
-DIAGNOSTICS = {"ess_bulk": "min", "ess_tail": "min", "r_hat": "max"}
 
 
 @dataclasses.dataclass(frozen=True)
 class Estimate:
-    """With m imputations, `points` has one draw for each, and draw i belongs to number i mod m."""
+    """With m imputations, `points` has one draw for each, and draw i belongs to number i mod m.
 
-    points: Population
-    draws: Population
+    `many` are the draws behind the intervals of a likelihood fit.
+    """
+
+    points: Parameters
+    draws: Parameters
     table: pd.DataFrame
     method: str
     problems: list[str]
@@ -43,22 +51,7 @@ class Estimate:
     sampler: str | None = None
     checks: dict[str, Any] | None = None
     from_cache: bool = True
-
-
-def describe(estimates: Mapping[str, Any], draws: Mapping[str, Floats]) -> pd.DataFrame:
-    """A row per parameter: its estimate, and the SD and 95% interval of its draws."""
-    rows = [
-        (name, np.mean(value), np.std(draws[name]), *np.quantile(draws[name], [0.025, 0.975]))
-        for name, value in estimates.items()
-    ]
-    table = pd.DataFrame(rows, columns=["parameter", "estimate", "sd", "lower", "upper"])
-    # An estimate on a boundary, such as a variance of zero, has all its draws on one side.
-    limits = table[["estimate", "lower", "upper"]]
-    return table.assign(lower=limits.min(axis=1), upper=limits.max(axis=1))
-
-
-def with_clinical(values: Mapping[str, Floats], area: float) -> dict[str, Floats]:
-    return {**values, **clinical_rates(values, area)}
+    many: Mapping[str, Floats] = dataclasses.field(default_factory=dict)
 
 
 def _interleaved(parts: Sequence[Mapping[str, Floats]]) -> dict[str, Floats]:
@@ -83,15 +76,17 @@ def by_likelihood(
         return _interleaved([p.report(peak.draws(rng, each), peak.point) for p, peak in fits])
 
     points = _interleaved([program.report(peak.point) for program, peak in fits])
-    kept = Population(draws(KEPT_DRAWS), programs[0].columns)
-    table = describe(with_clinical(points, area), with_clinical(draws(TABLE_DRAWS), area))
+    kept = Parameters(draws(KEPT_DRAWS), programs[0].columns)
+    many = with_clinical(draws(TABLE_DRAWS), area)
+    table = describe(with_clinical(points, area), many)
     failure = "The fit did not reach its maximum. Use --method auto, or a simpler model."
     return Estimate(
-        Population(points, kept.columns),
+        Parameters(points, kept.columns),
         kept,
         table.assign(**dict.fromkeys(DIAGNOSTICS, np.nan)),
         "ml",
         [] if all(peak.converged for peak in peaks) else [failure],
+        many=many,
     )
 
 
@@ -110,8 +105,8 @@ def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -
     kept = [_thinned(part, -(-KEPT_DRAWS // len(parts))) for part in flat]
     means = [{name: values.mean() for name, values in part.items()} for part in flat]
     return Estimate(
-        Population(_interleaved(means), programs[0].columns),
-        Population(_interleaved(kept), programs[0].columns),
+        Parameters(_interleaved(means), programs[0].columns),
+        Parameters(_interleaved(kept), programs[0].columns),
         describe(chains, chains).join(checks, on="parameter"),
         "nuts" if slowest.method == "nuts" else "auto",
         list(dict.fromkeys(problem for p in posteriors for problem in p.problems)),
@@ -125,10 +120,10 @@ def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -
 def _sample(options: GrowthOptions, area: float, program: Program) -> tuple[Posterior, bool]:
     def compute() -> dict[str, Any]:
         target = _posterior_target(program)
-        origin, steps = target.data["origin"][0], target.data["basis"]
 
         def report(stan: dict[str, Floats]) -> dict[str, Floats]:
-            named = with_clinical(program.report(origin + stan["moves"] @ steps.T), area)
+            flat = np.concatenate([np.atleast_3d(values) for values in stan.values()], axis=2)
+            named = with_clinical(program.report(program.points(flat)), area)
             return {n: v for n, v in named.items() if n != "lambda" or program.power is None}
 
         cheap = TABLE_DRAWS if program.cohort.eyes <= 2000 else 0
@@ -136,33 +131,30 @@ def _sample(options: GrowthOptions, area: float, program: Program) -> tuple[Post
 
     settings = [options.method, options.chains, options.min_ess, options.seed, program.power]
     units = [program.log_unit, program.cohort.eye_design, list(program.columns), area]
-    key = [_from(program, *program.guess()).ingredients(), units, settings]
+    key = [_from(program, program.guess()).ingredients(), units, settings]
     found, hit = cached("growth-posterior", key, compute)
     return Posterior(**found), hit
 
 
-def _from(program: Program, point: Floats, steps: Floats) -> Target:
+def _from(program: Program, point: Floats) -> Target:
     """The posterior, starting at `point`. Its scales are positive, where a peak's are signed."""
-    origin, size = point.copy(), steps.sum(axis=0)
+    start = point.copy()
     for first in (EYE.start, PATIENT.start):
-        origin[first + 1] *= np.copysign(1, origin[first])
-    scale = np.isin(np.flatnonzero(program.free), SCALES)
-    start = np.where(scale, np.maximum(np.abs(origin[program.free]) / size, 0.1), 0)
-    origin[SCALES] = 0
-    moves = Parameter("moves", start, np.where(scale, 0, -np.inf))  # type: ignore[arg-type]
-    return program.target(origin[None], steps, moves=moves)
+        start[first + 1] *= np.copysign(1, start[first])
+    start[SCALES] = np.maximum(np.abs(start[SCALES]), program.guess()[SCALES] / 10)
+    return program.target(start, least_scale=0)
 
 
 def _posterior_target(program: Program) -> Target:
     """Half a turn of the angle with the effects reversed has the same likelihood and another prior.
 
     A climb from no effect may end half a turn from the prior's centre, so where the data fix
-    the angle the start is the likelihood's peak. Among walls (see starts.py) it is whichever
-    start's mode holds the most mass.
+    the angle the start is the likelihood's peak. Where a rate may change sign (see starts.py) it is
+    whichever start's mode holds the most mass.
     """
-    plain, steps = program.guess()
+    plain = program.guess()
     if not program.columns:
-        return _from(program, plain, steps)
+        return _from(program, plain)
     peak, _ = find_peak(program, False)
     turns = (plain[ANGLE] - peak.point[ANGLE]) / np.pi
 
@@ -170,17 +162,16 @@ def _posterior_target(program: Program) -> Target:
         point = peak.point.copy()
         point[ANGLE] += halves * np.pi
         point[EFFECTS] *= (-1) ** halves
-        return _from(program, point, program.steps(point))
+        return _from(program, point)
 
-    if not walled(program, peak.point):
+    if not may_change_sign(program, peak.point):
         known = peak.converged and np.linalg.norm(peak.root[ANGLE]) < KNOWN_ANGLE
-        return turned(np.round(turns)) if known else _from(program, plain, steps)
-    targets = [_from(program, plain, steps), turned(np.floor(turns)), turned(np.ceil(turns))]
+        return turned(np.round(turns)) if known else _from(program, plain)
+    targets = [_from(program, plain), turned(np.floor(turns)), turned(np.ceil(turns))]
 
     def log_mass(target: Target) -> float:
         mode = find_mode(target, use_prior=True, tolerance=0.1)
         volume = np.linalg.slogdet(mode.covariance)[1] / 2
-        volume += np.log(target.data["basis"].sum(axis=0)).sum()
         return np.nan_to_num(mode.height + volume, nan=-np.inf)
 
     return max(targets, key=log_mass)

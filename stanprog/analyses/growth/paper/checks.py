@@ -10,21 +10,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.estimate import by_likelihood
-from stanprog.analyses.growth.fitted import root_mean_square
-from stanprog.analyses.growth.maximum import find_peak
-from stanprog.analyses.growth.npml import npml_profile
-from stanprog.analyses.growth.options import ONSET_AREA, GrowthOptions
-from stanprog.analyses.growth.outlook import Outlook
-from stanprog.analyses.growth.program import LAMBDA, Program
-from stanprog.analyses.growth.study import can_fit
+from stanprog.analyses.growth.data import can_fit
+from stanprog.analyses.growth.fitted import forecast_held_out, last_visits
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.paper.estimate import by_likelihood
+from stanprog.analyses.growth.paper.maximum import find_peak
+from stanprog.analyses.growth.paper.npml import npml_profile
+from stanprog.analyses.growth.paper.posterior import PaperModel
+from stanprog.analyses.growth.paper.program import LAMBDA, Program
 from stanprog.core.arrays import Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
-from stanprog.mixed import boxcox
-
-# The paper holds out the last visit of eyes that have more than this many.
-HELD_OUT_BEYOND = 3
 
 
 def compare_models(programs: Sequence[Program], options: GrowthOptions) -> pd.DataFrame:
@@ -53,14 +49,9 @@ def _judged(programs: Sequence[Program], iterated: bool) -> dict[str, Any]:
     }
 
 
-def last_visits(program: Program, options: GrowthOptions) -> pd.DataFrame | None:
-    """Refit by likelihood without the last visits and forecast them. `line` is each one's place.
-
-    `naive` is the fitted line transformed back. None when no eye has enough visits, or the
-    refit fails.
-    """
-    cohort = program.cohort
-    held = (np.diff(cohort.eye, append=-1) != 0) & (cohort.order >= HELD_OUT_BEYOND)
+def holdout(program: Program, options: GrowthOptions) -> pd.DataFrame | None:
+    """Refit by likelihood without the last visits, and forecast them. None if that fails."""
+    cohort, held = program.cohort, last_visits(program.cohort)
     if not held.any():
         return None
     shorter = dataclasses.replace(program, cohort=cohort.only_visits(~held))
@@ -70,26 +61,10 @@ def last_visits(program: Program, options: GrowthOptions) -> pd.DataFrame | None
 
     def compute() -> dict[str, Any]:
         estimate = by_likelihood([shorter], [peak], options.seed)
-        outlook = Outlook([shorter.cohort], estimate.points, estimate.draws, plug_in=True)
-        eye, years, line = cohort.eye[held], cohort.years[held], outlook.fitted(ONSET_AREA)
-        naive = boxcox.inverse(
-            line["intercept"][eye] + line["rate"][eye] * years, peak.point[LAMBDA]
-        )
-        return {"table": outlook.forecast(eye, years).assign(naive=naive)}
+        model = PaperModel(estimate.points, estimate.draws, "ml")
+        return {"table": forecast_held_out(model, cohort, held)}
 
-    table = cached("growth-holdout", [cohort, program.free, peak, options.seed], compute)[0]
-    return table["table"].assign(area=cohort.outcome[held], line=np.flatnonzero(held))
-
-
-def holdout_figures(held: pd.DataFrame) -> dict[str, float]:
-    area = held["area"]
-    return {
-        "eyes": len(held),
-        "rmse": root_mean_square(held["predicted"] - area),
-        "bias": (held["predicted"] - area).mean(),
-        "naive_bias": (held["naive"] - area).mean(),
-        "coverage": area.between(held["lower"], held["upper"]).mean(),
-    }
+    return cached("growth-holdout", [cohort, program.free, peak, options.seed], compute)[0]["table"]
 
 
 def npml(program: Program, powers: Floats, options: GrowthOptions) -> pd.DataFrame:
@@ -97,7 +72,7 @@ def npml(program: Program, powers: Floats, options: GrowthOptions) -> pd.DataFra
     cohort = program.without_covariates().cohort
     if cohort.eyes > options.npml_eyes:
         shuffled = np.random.default_rng(options.seed).permutation(cohort.eyes)
-        followed_first = shuffled[np.argsort(cohort.reduced.visits[shuffled] < 2, kind="stable")]
+        followed_first = shuffled[np.argsort(cohort.visits[shuffled] < 2, kind="stable")]
         sample = np.isin(np.arange(cohort.eyes), followed_first[: options.npml_eyes])
         cohort = cohort.only_eyes(sample)
 

@@ -1,8 +1,8 @@
 """Starts for a likelihood with several peaks.
 
-Covariates multiply an eye's effects by its pace, so an eye whose rate is 0 has none, and its
-level can fit very badly. Each eye is thus a wall in the likelihood, which an optimiser may not
-cross. The eyes' own slopes meet no wall, and say roughly on which side of each the peak lies.
+Covariates multiply an eye's effects by its relative rate, so an eye whose rate is 0 has none, and
+its level can fit very badly. The likelihood thus dips wherever an eye's rate changes sign, and an
+optimiser may not cross the dip. The eyes' own slopes say roughly which signs the peak has.
 """
 
 from __future__ import annotations
@@ -11,12 +11,19 @@ import dataclasses
 
 import numpy as np
 
-from stanprog.analyses.growth.program import EFFECTS, EYE, LAMBDA, PATIENT, SPAN, Program
+from stanprog.analyses.growth.paper.program import (
+    EFFECTS,
+    EYE,
+    LAMBDA,
+    PATIENT,
+    SPAN,
+    EyeLines,
+    Program,
+)
 from stanprog.core.arrays import Floats
-from stanprog.visits.cohort import Reduced
 
 # An eye's rate is clear of 0 beyond this many standard errors and this share of the mean rate.
-CLEAR_ERRORS, CLEAR_PACE = 4, 0.25
+CLEAR_ERRORS, CLEAR_SHARE = 4, 0.25
 CANDIDATES = 200
 
 
@@ -30,7 +37,7 @@ class Slopes:
 
     program: Program
     power: float
-    reduced: Reduced
+    lines: EyeLines
     design: Floats
     coefficients: Floats
     root: Floats
@@ -39,24 +46,24 @@ class Slopes:
 
     @classmethod
     def of(cls, program: Program, power: float) -> Slopes:
-        reduced = program.reduced_at(power)
+        lines = program.lines_at(power)
         design = np.column_stack([np.ones(program.cohort.eyes), program.standard_design])
-        spread, rise = reduced.design[:, 2], reduced.projected[:, 1, 0]
+        spread, rise = lines.spread, lines.rise
         coefficients = _regress(spread[:, None] * design, rise, np.ones(len(rise)))[0]
         left, sloped = ((rise - spread * (design @ coefficients)) ** 2).sum(), (spread > 0).sum()
-        squares, count = reduced.squares.sum(), (reduced.visits - 1).sum() - sloped
+        squares, count = lines.rss.sum(), (program.cohort.visits - 1).sum() - sloped
         if not program.random_slope:
             squares, count = squares + left, count + sloped - design.shape[1]
         noise = np.sqrt(squares / max(count, 1)) + 1e-4
         scatter = program.random_slope * max(left - sloped * noise**2, 0) / (spread @ spread)
         fit = _regress(spread[:, None] * design, rise, noise**2 + scatter * spread**2)
-        return cls(program, power, reduced, design, *fit, noise, np.sqrt(scatter))
+        return cls(program, power, lines, design, *fit, noise, np.sqrt(scatter))
 
     @property
     def clear_of_zero(self) -> bool:
         rates = self.design @ self.coefficients * np.sign(self.coefficients[0])
         errors = np.linalg.norm(self.design @ self.root, axis=1)
-        return bool((rates > np.maximum(CLEAR_ERRORS * errors, CLEAR_PACE * rates.mean())).all())
+        return bool((rates > np.maximum(CLEAR_ERRORS * errors, CLEAR_SHARE * rates.mean())).all())
 
     def candidates(self, rng: np.random.Generator) -> Floats:
         """Points at the regression's coefficients, and at others up to twice as scattered."""
@@ -66,11 +73,11 @@ class Slopes:
 
     def point(self, coefficients: Floats) -> Floats:
         """The levels and their scale by weighted least squares, as if no eye had a fellow."""
-        root_n, weighted_time, spread = self.reduced.design.T
+        mean_time, mean, spread, *_ = self.lines
         rates, mean_rate = self.design @ coefficients, coefficients[0] or 1e-12
-        levels = (self.reduced.projected[:, 0, 0] - rates * weighted_time) / root_n
+        levels = mean - rates * mean_time
         terms = np.column_stack([np.ones(len(rates)), rates - mean_rate])
-        weight, error = (rates / mean_rate) ** 2, (self.noise / root_n) ** 2
+        weight, error = (rates / mean_rate) ** 2, self.noise**2 / self.program.cohort.visits
         variance = (levels.var() + self.noise**2) / weight.mean()
         for _ in range(4):
             total = error + weight * variance
@@ -93,11 +100,11 @@ def _regress(design: Floats, values: Floats, variances: Floats) -> tuple[Floats,
     return root @ (root.T @ (weighted @ values)), root
 
 
-def walled(program: Program, point: Floats) -> bool:
+def may_change_sign(program: Program, point: Floats) -> bool:
     """Whether some eye's rate may be near or past 0, by the peak `point` or by the slopes."""
     if not program.columns:
         return False
-    low = program.pace(point).min() < CLEAR_PACE
+    low = program.relative_rates(point).min() < CLEAR_SHARE
     return bool(low) or not Slopes.of(program, usable_power(program, point)).clear_of_zero
 
 
@@ -106,11 +113,11 @@ def usable_power(program: Program, point: Floats) -> float:
     return float(np.clip(point[LAMBDA], -5, 5)) if program.power is None else program.power
 
 
-def apart(program: Program, points: Floats, count: int) -> Floats:
-    """The first `count` points that walls part from one another."""
+def distinct(program: Program, points: Floats, count: int) -> Floats:
+    """The first `count` points that differ in the signs of the eyes' rates."""
     first: dict[bytes, Floats] = {}
     for point in points:
-        first.setdefault((program.pace(point) > 0).tobytes(), point)
+        first.setdefault((program.relative_rates(point) > 0).tobytes(), point)
         if len(first) == count:
             break
     return np.array(list(first.values()))

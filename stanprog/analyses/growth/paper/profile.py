@@ -3,24 +3,22 @@
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from stanprog.analyses.growth import maximum
-from stanprog.analyses.growth.maximum import Peak
-from stanprog.analyses.growth.options import HIGHEST_LAMBDA, LOWEST_LAMBDA
-from stanprog.analyses.growth.program import LAMBDA, Program
-from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.analyses.growth.paper import maximum
+from stanprog.analyses.growth.paper.maximum import Peak
+from stanprog.analyses.growth.paper.program import LAMBDA, Program
+from stanprog.core.arrays import Flags, Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.engine.mode import Z
 
-# Grid points are multiples of the step, fitted and cached in fixed runs of this many. So a
-# point's result never depends on the grid's ends, and a wider grid repeats none of them.
-RUN = 7
+# Grid points are multiples of the step, fitted and cached in runs of this many, so that a wider
+# grid repeats few. Starting Stan is most of a small cohort's cost, so its runs are longer.
+RUN, SMALL_RUN, SMALL_COHORT = 7, 21, 1000
 
 
 @dataclasses.dataclass(frozen=True)
@@ -53,35 +51,23 @@ def fit_grids(
     programs: Sequence[Program], peaks: Sequence[Peak], places: range, step: float
 ) -> list[Profile]:
     """Each program's fits at the powers `places` × `step`."""
-    first, last = places[0] // RUN, places[-1] // RUN
-    runs = (np.arange(first * RUN, (last + 1) * RUN) * step).round(10).reshape(-1, RUN)
+    length, wanted = SMALL_RUN if programs[0].cohort.eyes < SMALL_COHORT else RUN, np.array(places)
+    runs = np.split((wanted * step).round(10), np.flatnonzero(np.diff(wanted // length)) + 1)
     tasks = [(*model, run) for model in zip(programs, peaks, strict=True) for run in runs]
-    parts, wanted = spread(_fit_run, tasks), np.array(places) - first * RUN
-    return [_joined(parts[i : i + len(runs)], wanted) for i in range(0, len(parts), len(runs))]
+    parts = spread(_fit_run, tasks)
+    return [_joined(parts[i : i + len(runs)]) for i in range(0, len(parts), len(runs))]
 
 
 def _fit_run(task: tuple[Program, Peak, Floats]) -> Profile:
     return fit_powers(*task)
 
 
-def _joined(parts: Sequence[Profile], wanted: Ints) -> Profile:
+def _joined(parts: Sequence[Profile]) -> Profile:
     points, heights, converged = (
-        np.concatenate([getattr(part, name) for part in parts])[wanted]
+        np.concatenate([getattr(part, name) for part in parts])
         for name in ("points", "log_likelihood", "converged")
     )
     return Profile(points, heights, converged, sum(part.computed for part in parts))
-
-
-def grid_places(ends: Sequence[float], step: float, peaks: Sequence[Peak]) -> range:
-    """The user's grid, widened until each estimate lies inside with three standard errors spare."""
-    low, high = math.floor(ends[0] / step + 1e-6), math.ceil(ends[1] / step - 1e-6)
-    for peak in peaks:
-        room = 3 * float(np.linalg.norm(peak.root[LAMBDA])) + step
-        limited = np.clip(
-            peak.point[LAMBDA] + np.array([-room, room]), LOWEST_LAMBDA, HIGHEST_LAMBDA
-        )
-        low, high = min(low, math.floor(limited[0] / step)), max(high, math.ceil(limited[1] / step))
-    return range(low, high + 1)
 
 
 def interval(profile: Profile, peak: Peak) -> Floats:

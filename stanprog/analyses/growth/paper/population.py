@@ -11,11 +11,10 @@ import numpy as np
 from stanprog.core.arrays import Floats
 
 LEVELS = ("eye", "patient")
-CLINICAL = ("area_rate", "sqrt_area_rate")
 
 
 @dataclasses.dataclass(frozen=True)
-class Population:
+class Parameters:
     """Each of `values` is (draws,). `columns` names the design's columns.
 
     The model's variant follows from which parameters are present.
@@ -25,7 +24,7 @@ class Population:
     columns: Sequence[str]
 
     @classmethod
-    def of(cls, values: Mapping[str, Any], columns: Sequence[str]) -> Population:
+    def of(cls, values: Mapping[str, Any], columns: Sequence[str]) -> Parameters:
         return cls({name: np.ravel(value).astype(float) for name, value in values.items()}, columns)
 
     def __len__(self) -> int:
@@ -34,8 +33,8 @@ class Population:
     def __getitem__(self, name: str) -> Floats:
         return self.values[name]
 
-    def take(self, which: slice | list[int]) -> Population:
-        return Population({name: v[which] for name, v in self.values.items()}, self.columns)
+    def take(self, which: slice | list[int]) -> Parameters:
+        return Parameters({name: v[which] for name, v in self.values.items()}, self.columns)
 
     @property
     def random_slope(self) -> bool:
@@ -49,8 +48,8 @@ class Population:
             return self[name] + design @ np.reshape(effects, (len(effects), len(self)))
 
         rate = linear("rate")
-        pace = rate / self["mean_rate"] if self.columns else np.ones_like(rate)
-        return linear("intercept"), rate, pace
+        relative = rate / self["mean_rate"] if self.columns else np.ones_like(rate)
+        return linear("intercept"), rate, relative
 
     def factor(self, level: str) -> Floats:
         """The Cholesky factor of the eye's or patient's effects: (2, 2, draws), level first."""
@@ -63,7 +62,14 @@ class Population:
         return np.array([[height, zero], [slope * correlation, alone]])
 
 
-def clinical_rates(values: Mapping[str, Floats], area: float) -> dict[str, Floats]:
-    """Growth of a lesion of `area` mm² at the mean rate: in mm²/year, and its root in mm/year."""
-    per_year = values.get("mean_rate", values["rate"]) * area ** (1 - values["lambda"])
-    return dict(zip(CLINICAL, (per_year, per_year / (2 * np.sqrt(area))), strict=True))
+def draw_lines(rng: np.random.Generator, population: Parameters, design: Floats) -> Floats:
+    """The true level and rate of both eyes, (2, patients, 2 eyes), for one draw of the population.
+
+    `design` has a row per patient.
+    """
+    level, rate, relative = population.expected_lines(design)
+    effects = sum(
+        np.tensordot(population.factor(name)[..., 0], rng.standard_normal((2, len(design), n)), 1)
+        for name, n in (("eye", 2), ("patient", 1))
+    )
+    return np.stack([level, rate]) + relative * effects

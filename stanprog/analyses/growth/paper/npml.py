@@ -31,7 +31,7 @@ class _Eyes:
 
     @classmethod
     def of(cls, cohort: Cohort, powers: Floats) -> _Eyes:
-        count = cohort.reduced.visits.astype(float)
+        count = cohort.visits.astype(float)
         values = boxcox.transform(cohort.outcome[:, None], powers)
         mean_time, mean = cohort.total(cohort.years) / count, cohort.total(values) / count[:, None]
         time, values = cohort.years - mean_time[cohort.eye], values - mean[cohort.eye]

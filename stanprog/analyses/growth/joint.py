@@ -1,0 +1,155 @@
+"""The default model's parameters and λ together, from a fit at the estimated λ.
+
+The fit is on a working scale, √A·(1 + ((area / A)^λ − 1) / 2λ) for a usual area A. That is √area
+at λ = 0.5, and at any λ it has the slope of √area at A. On it the posterior moves little and almost
+linearly with λ. So a draw for another λ is a draw of the fit, moved as the posterior's mode moves.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.summaries import TABLE_DRAWS
+from stanprog.analyses.growth.transformation import Power
+from stanprog.core.arrays import Floats
+from stanprog.core.bundle import Bundle
+from stanprog.engine.cache import cached
+from stanprog.engine.fanout import spread
+from stanprog.engine.mode import find_mode
+from stanprog.mixed import boxcox
+from stanprog.mixed.estimate import Estimate
+from stanprog.mixed.program import Program
+from stanprog.mixed.variant import Variant
+from stanprog.visits.cohort import Cohort
+
+Draws = Mapping[str, Any]
+SHAPES = ("tail_df", "noise_df", "shape")
+
+
+@dataclasses.dataclass(frozen=True)
+class WorkingScale:
+    """Multiplying by `unit` makes its slopes those of √area at another area than A."""
+
+    area: float
+    unit: float
+
+    def per_box_cox(self, power: Any) -> Any:
+        return self.unit * boxcox.to_root(self.area, power)
+
+    def of(self, cohort: Cohort, power: float) -> Cohort:
+        values = 1 + boxcox.transform(cohort.outcome / self.area, power) / 2
+        return dataclasses.replace(cohort, outcome=self.unit * np.sqrt(self.area) * values)
+
+    def to_box_cox(self, values: Any, power: Any) -> Any:
+        above = values - self.unit * np.sqrt(self.area)
+        return boxcox.transform(self.area, power) + above / self.per_box_cox(power)
+
+
+def _link(name: str) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+    """A parameter's map to an unbounded scale, and back."""
+    if name in SHAPES or (
+        name.endswith("_scale") and name.startswith(("eye_", "patient_", "noise_"))
+    ):
+        return np.log, np.exp
+    if name == "same_day_share" or name.startswith(("eye_correlation", "patient_correlation")):
+        return lambda r: np.arctanh(np.clip(r, -1 + 1e-9, 1 - 1e-9)), np.tanh
+    return np.positive, np.positive
+
+
+@dataclasses.dataclass(frozen=True)
+class Joint:
+    """`drift` is how each parameter's unbounded value moves for a unit of λ."""
+
+    variant: Variant
+    scale: WorkingScale
+    power: Power
+    drift: Mapping[str, float]
+
+    @classmethod
+    def of(
+        cls,
+        cohort: Cohort,
+        variant: Variant,
+        scale: WorkingScale,
+        power: Power,
+        options: GrowthOptions,
+    ) -> Joint:
+        if not power.sd:
+            return cls(variant, scale, power, {})
+
+        def compute() -> Bundle:
+            task = partial(_mode, cohort, variant, scale, options.priors())
+            low, high = spread(task, power.limits, "Following the fit along λ")
+            width = power.limits[1] - power.limits[0]
+            moving = [name for name in variant.parameters if name not in SHAPES]
+            return {n: float((_link(n)[0](high[n]) - _link(n)[0](low[n])) / width) for n in moving}
+
+        key = [cohort, variant, scale, power, options.priors()]
+        return cls(variant, scale, power, cached("growth-drift", key, compute)[0])
+
+    def moved(self, draws: Draws, power: Any) -> dict[str, Any]:
+        """Draws of the fit, at other powers and still on the working scale."""
+        moved = dict(draws)
+        for name, drift in self.drift.items():
+            unbounded, back = _link(name)
+            moved[name] = back(unbounded(draws[name]) + drift * (power - self.power.estimate))
+        return moved
+
+    def on_box_cox(self, draws: Draws, power: Any) -> dict[str, Any]:
+        """From the working scale to (area^λ − 1)/λ."""
+        design, unit = self.variant.design, 1 / self.scale.per_box_cox(power)
+        coefficients = {*(term.name for term in design.eye_terms), *design.fixed_names}
+        scaled = {
+            name: draws[name] * (unit if name in coefficients or name.endswith("_scale") else 1)
+            for name in self.variant.parameters
+        }
+        return scaled | {"intercept": self.scale.to_box_cox(draws["intercept"], power)}
+
+
+def _mode(
+    cohort: Cohort, variant: Variant, scale: WorkingScale, priors: Mapping[str, float], power: float
+) -> dict[str, Floats]:
+    program = Program(scale.of(cohort, power), variant, priors)
+    target = program.target()
+    return program.report(target.named(find_mode(target, use_prior=True, tolerance=0.01).point))
+
+
+def many_draws(found: Estimate, rng: np.random.Generator) -> dict[str, Floats]:
+    """Shaped (chains, draws). Under maximum likelihood they are the normal approximation's."""
+    names = found.variant.parameters
+    if found.draws:
+        return {name: found.draws[name] for name in names}
+    wide = np.column_stack([_link(name)[0](found.wide[name]) for name in names])
+    normal = rng.standard_normal((TABLE_DRAWS, len(wide))) / np.sqrt(len(wide))
+    moves = (normal @ (wide - wide.mean(axis=0))).T[:, None]
+    return {
+        name: _link(name)[1](_link(name)[0](found.values[name]) + move)
+        for name, move in zip(names, moves, strict=True)
+    }
+
+
+def with_sandwich(draws: Draws, few: Draws, log_likelihood: Floats) -> dict[str, Floats]:
+    """The effects on the rate, spread out wherever patients vary more than the model expects.
+
+    A risk factor that multiplies rates also spreads them, which the model leaves out. A patient's
+    influence is the covariance of the coefficients with their `log_likelihood`, which is (`few`
+    draws, patients): see `mixed.averages`.
+    """
+    names = [name for name in draws if name.partition(":")[0] == "slope"]
+    scatter = np.column_stack([few[name] - few[name].mean() for name in names])
+    white, root = np.linalg.qr(scatter / np.sqrt(len(scatter)))
+    influence = white.T @ (log_likelihood - log_likelihood.mean(axis=1, keepdims=True))
+    ratios, axes = np.linalg.eigh(influence @ influence.T / len(scatter))
+    stretch = np.linalg.solve(root, axes * np.sqrt(np.maximum(ratios, 1)) @ axes.T @ root)
+    values = np.stack([draws[name] for name in names], axis=-1)
+    centre = values.mean(axis=(0, 1))
+    return {
+        **draws,
+        **dict(zip(names, np.moveaxis(centre + (values - centre) @ stretch, -1, 0), strict=True)),
+    }

@@ -1,0 +1,1 @@
+"""Behning's own model and fit: `--model paper`."""

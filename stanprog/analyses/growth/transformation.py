@@ -1,0 +1,156 @@
+"""The Box-Cox power of the default model, from the scatter of each eye about its own line.
+
+The model's likelihood is that of the eyes' least-squares lines times that of their residuals. The
+first factor rewards any λ that makes levels and rates look normal, so skewed ones bias it. The
+second asks only that growth be straight and noise even, and λ is estimated from it alone. Its
+Jacobian counts each visit by one less its leverage, as restricted maximum likelihood does.
+"""
+
+import dataclasses
+import math
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from stanprog.analyses.growth.options import HIGHEST_LAMBDA, LOWEST_LAMBDA, GrowthOptions
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import InputError
+from stanprog.engine.cache import cached
+from stanprog.engine.fanout import spread
+from stanprog.engine.mode import Z
+from stanprog.mixed import boxcox
+from stanprog.mixed.program import MAX_DF
+from stanprog.mixed.variant import Variant
+from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
+
+STEP = 0.02
+# A standard error beyond this leaves every usual scale plausible.
+MOST_SD = 1.0
+
+
+@dataclasses.dataclass(frozen=True)
+class Power:
+    """λ is taken as normal. An `sd` of 0 fixes it."""
+
+    estimate: float
+    sd: float = 0.0
+
+    @property
+    def limits(self) -> tuple[float, float]:
+        return self.estimate - Z * self.sd, self.estimate + Z * self.sd
+
+    def spaced(self, count: int) -> Floats:
+        """Equally likely values, with exactly this mean and SD."""
+        normal = special.ndtri((np.arange(count) + 0.5) / count)
+        return self.estimate + self.sd * normal / (normal.std() or 1)
+
+
+def residuals(cohort: Cohort, values: Floats) -> Floats:
+    return least_squares(dataclasses.replace(cohort, outcome=values)).residual
+
+
+class ResidualLikelihood:
+    """Of a cohort of areas. Its noise has a scale and, if it varies, degrees of freedom."""
+
+    def __init__(self, cohort: Cohort, variant: Variant) -> None:
+        self.cohort, self.varying, lines = cohort, variant.varying, least_squares(cohort)
+        self.log_unit = np.log(cohort.outcome).mean()
+        cluster = cohort.patient if variant.nested else np.arange(cohort.eyes)
+        self.cluster, self.df = cluster[cohort.eye], np.bincount(cluster, np.maximum(lines.df, 0))
+        self.owner = cohort.patient[np.unique(cluster, return_index=True)[1]]
+        logs = (1 - lines.leverage) * (np.log(cohort.outcome) - self.log_unit)
+        self.log_area = np.bincount(self.cluster, logs, len(self.df))
+        fixed = [residuals(cohort, column) for column in variant.design.fixed(cohort).T]
+        self.fixed = np.reshape(fixed, (-1, len(logs))).T
+
+    def __call__(self, power: float) -> Floats:
+        """Each patient's log-likelihood, with the noise at its best for this power."""
+        from scipy import optimize
+
+        scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)
+        left = residuals(self.cohort, scaled)
+        left -= self.fixed @ np.linalg.lstsq(self.fixed, left, rcond=1e-9)[0]
+        rss, half = np.bincount(self.cluster, left**2, len(self.df)), self.df / 2
+        pooled = rss.sum() / self.df.sum()
+
+        def student(logs: Floats) -> Floats:
+            variance, shape = pooled * np.exp(logs[0]), np.exp(logs[1]) / 2
+            kernel = (shape + half) * np.log1p(rss / (2 * shape * variance))
+            constant = special.gammaln(shape + half) - special.gammaln(shape)
+            return constant - half * np.log(2 * np.pi * shape * variance) - kernel
+
+        heights = -half * np.log(2 * np.pi * pooled) - rss / (2 * pooled)
+        if self.varying:
+            bounds = [(-30, 3), (0, np.log(MAX_DF))]
+            best = optimize.minimize(lambda x: -student(x).sum(), [0, 2], bounds=bounds, tol=1e-10)
+            heights = student(best.x)
+        jacobian = (power - 1) * self.log_area - self.df * self.log_unit
+        return np.bincount(self.owner, heights + jacobian)
+
+
+def estimate_power(cohort: Cohort, variant: Variant) -> Power:
+    """The SD is the larger of the curvature's and the sandwich's by patient, widened as for t."""
+
+    def compute() -> dict[str, Any]:
+        from scipy import optimize
+
+        likelihood = ResidualLikelihood(cohort, variant)
+        best = optimize.minimize_scalar(
+            lambda power: -likelihood(power).sum(),
+            bounds=(LOWEST_LAMBDA, HIGHEST_LAMBDA),
+            options={"xatol": 1e-4},
+        ).x.round(4)
+        below, at, above = (likelihood(best + step) for step in (-STEP, 0, STEP))
+        information = max(float((2 * at - below - above).sum()) / STEP**2, 1e-12)
+        scores = (above - below) / (2 * STEP)
+        df = max(int(np.count_nonzero(np.bincount(likelihood.owner, likelihood.df))) - 1, 1)
+        sd = np.sqrt(max(information, float(scores @ scores) * (1 + 1 / df))) / information
+        return {"estimate": float(best), "sd": float(sd * special.stdtrit(df, 0.975) / Z)}
+
+    return Power(**cached("growth-power", [cohort, variant], compute)[0])
+
+
+def require_known(power: Power) -> None:
+    if not (power.sd < MOST_SD and abs(power.estimate) < HIGHEST_LAMBDA - STEP):
+        raise InputError(
+            "These areas do not say which Box-Cox power suits them. Fix it with --lambda: 0.5 is "
+            "usual for atrophy that grows, and 0 for areas that shrink."
+        )
+
+
+def profile(
+    cohort: Cohort, variant: Variant, best: Power, options: GrowthOptions
+) -> tuple[pd.DataFrame, dict[str, Any]]:
+    """The table of lambda_profile.csv, and its part of the summary."""
+    places = grid_places(options, [(best.estimate, best.sd)])
+    powers = (np.array(places) * options.lambda_step).round(10)
+
+    def compute() -> dict[str, Any]:
+        height = partial(_total, ResidualLikelihood(cohort, variant))
+        return {"heights": np.array(spread(height, powers, "Profiling λ"))}
+
+    heights = cached("growth-profile", [cohort, variant, powers], compute)[0]["heights"]
+    parameters = 1 + variant.varying + len(variant.design.fixed_names)
+    table = {"lambda": powers, "log_likelihood": heights, "aic": 2 * (parameters - heights)}
+    figures = dict(zip(("best", "lower", "upper"), (best.estimate, *best.limits), strict=True))
+    widened = places != grid_places(options, [])
+    return pd.DataFrame(table | {"converged": np.isfinite(heights)}), figures | {"widened": widened}
+
+
+def _total(likelihood: ResidualLikelihood, power: float) -> float:
+    return float(likelihood(power).sum())
+
+
+def grid_places(options: GrowthOptions, estimates: Sequence[tuple[float, float]]) -> range:
+    """The user's grid in steps, widened until each estimate lies three of its SDs inside."""
+    ends, step = options.lambda_grid, options.lambda_step
+    low, high = math.floor(ends[0] / step + 1e-6), math.ceil(ends[1] / step - 1e-6)
+    for power, sd in estimates:
+        limits = np.clip(power + np.array([-1, 1]) * (3 * sd + step), LOWEST_LAMBDA, HIGHEST_LAMBDA)
+        low, high = min(low, math.floor(limits[0] / step)), max(high, math.ceil(limits[1] / step))
+    return range(low, high + 1)

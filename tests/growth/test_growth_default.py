@@ -1,0 +1,184 @@
+"""The default model, on simulated cohorts that were not drawn from it."""
+
+import dataclasses
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import linalg, special, stats
+
+import stanprog
+from stanprog.analyses.growth.data import read_areas
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.simulate import simulate_atrophy
+from stanprog.analyses.growth.transformation import ResidualLikelihood
+
+EYE = ["patient", "eye"]
+
+
+def fast(visits, **options):
+    return stanprog.fit_growth(visits, **{"method": "ml", "checks": False} | options)
+
+
+@pytest.fixture(scope="module")
+def visits(data):
+    return pd.read_csv(data / "atrophy_history.csv")
+
+
+@pytest.fixture(scope="module")
+def history(visits):
+    return stanprog.fit_growth(visits, age="age", covariates="smoker + hypertension")
+
+
+def test_the_power_the_risk_factors_and_the_onsets_are_the_true_ones(history, visits):
+    summary, effects = history.summary, history.risk_factors.set_index("parameter")
+    assert history.converged and summary["lambda_lower"] < 0.5 < summary["lambda_upper"] < 0.56
+    for name, percent in (("smoker", 25), ("hypertension", 0)):
+        row = effects.loc[f"rate:{name}"]
+        assert row["percent_lower"] < percent < row["percent_upper"]
+        assert row["percent"] == pytest.approx(percent, abs=5)
+    eyes = history.eyes.merge(visits.groupby(EYE, as_index=False).first(), on=EYE)
+    held = eyes["true_onset_age"].between(eyes["onset_lower"].fillna(0), eyes["onset_upper"])
+    assert held.mean() > 0.9 and summary["holdout"]["coverage"] > 0.92
+    assert summary["onset_age_mean"] == pytest.approx(eyes["true_onset_age"].mean(), abs=1)
+    assert f"mean age of onset is {summary['onset_age_mean']:.1f}" in summary["headline"]
+
+
+def test_every_table_gives_an_effect_the_same_interval(history):
+    effects, factors = history.effects, history.risk_factors[1:]
+    limits = ["estimate", "lower", "upper"]
+    np.testing.assert_allclose(effects[limits], factors.filter(like="mm_per_year"))
+    rows = history.population.set_index("parameter").loc[factors["parameter"]]
+    np.testing.assert_allclose(rows[limits], factors[limits])
+
+
+def test_a_trial_sized_from_it_needs_about_112_per_arm(history):
+    found = stanprog.power(history, slowing=0.2, years=3, visits=5, power=0.9).summary
+    assert found["per_arm"] == pytest.approx(112, abs=6)
+
+
+def test_an_eye_whose_first_areas_are_0_keeps_its_clock(history, visits):
+    late = visits[visits.groupby(EYE)["area"].transform("first") == 0]
+    last = late.groupby(EYE).tail(1).query("area > 0 and years > 3.9")
+    forecast = last.merge(history.predict(at=[4]), on=EYE)
+    assert len(forecast) > 5
+    np.testing.assert_allclose(forecast["predicted"] ** 0.5, forecast["area"] ** 0.5, atol=0.15)
+    assert len(late.merge(history.fitted, on=[*EYE, "years"])) == (late["area"] > 0).sum()
+
+
+def test_the_saved_model_scores_the_fitted_eyes_as_the_fit_did(history, visits, tmp_path):
+    history.save(tmp_path)
+    scored = stanprog.predict(tmp_path, visits, age="age", at=6, until=15)
+    pd.testing.assert_frame_equal(
+        scored.eyes[history.eyes.columns], history.eyes, check_dtype=False
+    )
+    sure = scored.eyes["years_until_upper"] < 6
+    assert sure.any() and (scored.forecast["p_past"][sure] >= 0.975).all()
+    assert "P0001" not in (tmp_path / "model.json").read_text()
+    assert "Per cent" in (tmp_path / "report.html").read_text()
+
+
+@pytest.mark.parametrize("asked", [{"covariates": "arm"}, {"arm": "arm", "control": "control"}])
+def test_a_trials_arms_get_their_own_mean_rates(data, asked):
+    """Their eyes' true means are 0.299 and 0.245 mm/year."""
+    visits = pd.read_csv(data / "atrophy_trial.csv")
+    fit = fast(
+        visits.assign(arm=visits["arm"].where(visits["arm"] == "treated", "control")), **asked
+    )
+    rates = fit.groups["slope"] if "arm" in asked else fit.risk_factors["mm_per_year"].cumsum()
+    assert list(rates) == pytest.approx([0.299, 0.245], abs=0.008)
+    assert fit.summary["lambda_lower"] < 0.5 < fit.summary["lambda_upper"]
+
+
+def test_with_constant_noise_it_is_lme4(atrophy):
+    """lme4 2.0.6, ML: z ~ years + (years | patient) + (years | patient:eye), plus the Jacobian."""
+    fit = fast(atrophy, lambda_=0.4, noise="constant", at_area=20)
+    rows = fit.population.set_index("parameter")["estimate"]
+    assert fit.summary["log_likelihood"] == pytest.approx(-1171.150512, abs=0.01)
+    assert list(rows[["rate", "patient_slope_scale"]]) == pytest.approx(
+        [0.397433, 0.063908], abs=1e-3
+    )
+    assert rows["area_rate"] == pytest.approx(0.397433 * 20**0.6, rel=0.002)
+
+
+def test_moving_the_fit_along_lambda_gives_the_fit_at_that_lambda():
+    visits = simulate_atrophy(60, 2, slope_spread=0.4)
+    free = stanprog.fit_growth(visits, checks=False)
+    power, moved = free.model["powers"][-1], free.model["populations"][-1]
+    exact = stanprog.fit_growth(visits, checks=False, lambda_=power).population.set_index(
+        "parameter"
+    )
+    for name in ("intercept", "slope", "eye_intercept_scale", "eye_slope_scale", "noise_scale"):
+        row = exact.loc[name.replace("slope", "rate") if name == "slope" else name]
+        assert np.mean(moved[name]) == pytest.approx(row["estimate"], abs=0.2 * row["sd"])
+        assert np.std(moved[name]) == pytest.approx(row["sd"], rel=0.15)
+
+
+@pytest.mark.parametrize("noise", ["constant", "varying"])
+def test_the_residual_likelihood_is_that_of_error_contrasts(noise):
+    options = GrowthOptions(noise=noise)
+    prepared = read_areas(simulate_atrophy(30, 1), options).prepared
+    cohort, power = prepared.cohort, 0.3
+    contrasts, jacobian = [[] for _ in range(cohort.patient[-1] + 1)], 0
+    for eye, patient in enumerate(cohort.patient):
+        years, area = cohort.years[cohort.eye == eye], cohort.outcome[cohort.eye == eye]
+        basis = linalg.null_space(np.vander(years, 2).T)
+        contrasts[patient].extend(special.boxcox(area, power) @ basis)
+        jacobian += (power - 1) * (basis**2).sum(axis=1) @ np.log(area)
+    sd = np.sqrt(np.mean(np.concatenate(contrasts) ** 2))
+    normal = stats.norm.logpdf(np.concatenate(contrasts), 0, sd).sum() + jacobian
+    found = ResidualLikelihood(cohort, prepared.variant("gaussian"))(power).sum()
+    # Varying noise has constant noise as its limit, and one more parameter.
+    assert -0.05 < found - normal < (3 if noise == "varying" else 1e-8)
+
+
+def test_shrinking_areas_are_forecast_and_get_no_onset():
+    """Like the ellipsoid zone in retinitis pigmentosa, they lose a steady share each year."""
+    rng, years = np.random.default_rng(3), np.arange(6.0)
+    level, rate = rng.normal(2.5, 0.7, (60, 1)), -rng.gamma(2, 0.04, (60, 1))
+    area = np.exp(level + rate * years + rng.normal(0, 0.05, (60, 6)))
+    visits = pd.DataFrame({"patient": np.arange(60).repeat(6), "years": np.tile(years, 60)})
+    visits = visits.assign(
+        area=area.ravel(), age=30 + visits["years"], patient=visits["patient"] + 100
+    )
+    fit = fast(visits, age="age")
+    assert fit.summary["lambda_lower"] < 0 < fit.summary["lambda_upper"]
+    assert fit.eyes["onset_age"].isna().all() and "no onset" in fit.summary["headline"]
+    until = stanprog.predict(fit, visits, until=1).eyes
+    true = (-level / rate).ravel()
+    assert (
+        (until["years_until_lower"] < true) & ~(until["years_until_upper"] < true)
+    ).mean() > 0.85
+    assert "report.html" in fit.files()
+
+
+def test_imputed_eyes_keep_an_effect_and_are_forecast():
+    visits = simulate_atrophy(80, 1, slope_spread=0.1)
+    lacking = visits["patient"].str[3:].astype(int) % 3 == 0
+    gaps = visits.assign(hypercholesterolemia=visits["hypercholesterolemia"].mask(lacking))
+    options = {"covariates": "hypercholesterolemia", "lambda_": 0.45, "noise": "constant"}
+    whole, pooled = (fast(v, imputations=2, **options) for v in (visits, gaps))
+    first, second = (fit.risk_factors.iloc[1] for fit in (whole, pooled))
+    assert abs(second["estimate"] - first["estimate"]) < first["sd"]
+    assert pooled.summary["eyes_imputed"] > 20 and len(pooled.predict(at=[3])) == 80
+
+
+def test_options_choose_the_model():
+    assert GrowthOptions().model == GrowthOptions(random_slope=True).model == "mixed"
+    assert (
+        GrowthOptions(method="iterated").model == GrowthOptions(random_slope=False).model == "paper"
+    )
+    assert not dataclasses.replace(GrowthOptions(model="paper")).random_slope
+
+
+def test_a_study_file_of_the_first_format_means_the_papers_model(tmp_path):
+    lines = ["format_version = 1", "[[analysis]]", 'name = "a"', 'command = "growth"']
+    lines += [
+        'data = { kind = "atrophy", eyes = 20 }',
+        'method = "ml"',
+        "checks = false",
+        "report = false",
+    ]
+    (tmp_path / "study.toml").write_text("\n".join(lines))
+    study = stanprog.run_study(tmp_path / "study.toml", out=tmp_path / "out", jobs=1)
+    assert study["a"].summary["model"] == "paper"
