@@ -4,14 +4,18 @@ import json
 import subprocess
 import tempfile
 import timeit
+from functools import partial
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from measure import stanprog_cost
 
 import stanprog
-from stanprog.analyses.structure.analysis import Plan, Series, rolling_forecasts
+from stanprog.analyses.structure.lines import plain_cohort
+from stanprog.analyses.structure.paper import rolling_forecasts
 from stanprog.analyses.structure.scaling import passing_bablok
+from stanprog.analyses.structure.series import Series
 
 ROOT = Path(__file__).resolve().parent.parent
 SMALL = ROOT / "tests/data/paired_simulated.csv"
@@ -31,7 +35,8 @@ def peer(data, eyes, folder):
 
 def series_of(cohort):
     eye, years = pd.factorize(cohort["patient"])[0], cohort["years"].to_numpy()
-    return Series(eye, eye, years, cohort["ms"].to_numpy(), years, cohort["rim_area"].to_numpy())
+    patient, measures = np.arange(eye.max() + 1), (cohort[n].to_numpy() for n in COLUMNS.values())
+    return Series(*(plain_cohort(eye, years, values, patient) for values in measures))
 
 
 def command(data, folder):
@@ -52,10 +57,9 @@ def main(folder):
     peers = {SMALL: peer(SMALL, PEER_EYES, folder), large: peer(large, 1, folder)}
     theirs, small = pd.DataFrame(peers[SMALL]["eyes"]), series_of(pd.read_csv(SMALL))
     print("| Task (simulated data) | stanprog | Peer | Ratio |\n| --- | --- | --- | --- |")
-    for rule in ("paper", "calibrated"):
-        count = len(rolling_forecasts(small, Plan(rule), SCALE)[0])
-        seconds = best(lambda rule=rule: rolling_forecasts(small, Plan(rule), SCALE))
-        row(f"{count:,} regressions, {rule} prior", seconds, count * theirs["seconds"].median())
+    count = len(rolling_forecasts(small, 30, SCALE)[0])
+    seconds = best(lambda: rolling_forecasts(small, 30, SCALE))
+    row(f"{count:,} regressions, paper prior", seconds, count * theirs["seconds"].median())
     for data, (seconds, memory) in commands.items():
         time_cohort(data, peers[data]["scale_seconds"], seconds, memory)
     ours = stanprog.fit_structure(SMALL, **COLUMNS, prior="paper", scale=SCALE, cache=False).eyes
@@ -68,10 +72,13 @@ def main(folder):
 def time_cohort(data, peer_seconds, command_seconds, memory):
     cohort = pd.read_csv(data)
     series, size = series_of(cohort), f"{len(cohort):,} pairs"
-    scaling = best(lambda: passing_bablok(series.structure, series.outcome, series.patient), 3)
+    scaling = best(
+        lambda: passing_bablok(series.images.outcome, series.fields.outcome, series.fields.eye), 3
+    )
     row(f"Scale and intervals, {size}", scaling, peer_seconds)
-    whole = best(lambda: stanprog.fit_structure(cohort, **COLUMNS, cache=False), 2)
-    row(f"`fit_structure`, {size}", whole)
+    for prior in ("paper", "calibrated"):
+        fit = partial(stanprog.fit_structure, cohort, **COLUMNS, prior=prior, cache=False)
+        row(f"`fit_structure`, {prior} prior, {size}", best(fit, 2))
     row(f"Command with report, {size} (peak {memory:.0f} MB)", command_seconds)
 
 

@@ -1,66 +1,86 @@
-"""Accuracy and coverage of `structure` on simulated cohorts, whose true slopes are known.
+"""Accuracy and coverage of `structure` where the true slopes are known.
 
-Usage: validate_structure.py [EYES [COHORTS]]. Prints the tables of docs/structure.md.
+Usage: validate_structure.py simulated [EYES [COHORTS [METHOD]]]
+       validate_structure.py lei FOLDER      (the folder of lei_progressing.csv and lei_true.csv)
 """
 
 import sys
+from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
 import stanprog
 from stanprog.analyses.structure.simulate import MISMATCHES, simulate_paired
 
-SHOWN = (3, 5, 8, 12)
+SHOWN = (3, 5, 8, 13)
+QUIET = {"outcome": "ms", "progress": False, "jobs": 1}
+EYE = ["patient", "eye"]
 
 
-def scores(cohort, prior):
-    """By series length: errors as ratios to least squares', and the intervals' coverage."""
-    fit = stanprog.fit_structure(
-        cohort, outcome="ms", structure="rim_area", prior=prior, cache=False
-    )
-    if fit.summary["fallback"]:
-        return None
-    table = fit.predictions
-    truth = table["patient"].map(cohort.groupby("patient")["true_slope"].first())
-    means = pd.DataFrame(
-        {
-            "squares": (table["slope"] - truth) ** 2,
-            "ols_squares": (table["ols_slope"] - truth) ** 2,
-            "covered": truth.between(table["slope_lower"], table["slope_upper"]),
-        }
-    )
-    means, lengths = means.groupby(table["visits"]).mean(), fit.lengths.set_index("visits")
-    return pd.DataFrame(
-        {
-            "slope error": (means["squares"] / means["ols_squares"]) ** 0.5,
-            "slope coverage": means["covered"],
-            "forecast error": lengths["rmspe"] / lengths["ols_rmspe"],
-            "forecast coverage": lengths["coverage"],
-        }
-    )
+def scores(table, truth):
+    """By series length: the slopes' mean squared errors, and their intervals' coverage."""
+    truth = table.join(truth.rename("truth"), on=EYE)["truth"]
+    slopes = table.filter(["slope", "fields_only_slope", "ols_slope"])
+    covered = truth.between(table["slope_lower"], table["slope_upper"])
+    return (slopes.sub(truth, axis=0) ** 2).assign(coverage=covered).groupby(table["visits"]).mean()
 
 
-def main(eyes=2000, cohorts=10):
-    results = pd.concat(
-        {
-            (prior, mismatch, seed): scores(simulate_paired(eyes, seed, mismatch, 13), prior)
-            for prior in ("calibrated", "paper")
-            for mismatch in MISMATCHES
-            for seed in range(cohorts)
-        },
-        names=["prior", "mismatch", "seed"],
+def shown(means):
+    return means.assign(**means.filter(like="slope") ** 0.5).round(4).to_string()
+
+
+def with_placebo(cohort, column, rng):
+    """Each eye keeps its level and its noise, but its images are shuffled in time."""
+    return cohort.assign(**{column: cohort.groupby(EYE)[column].transform(rng.permutation)})
+
+
+def simulated(eyes=179, cohorts=20, method="auto"):
+    results, gains = {}, {}
+    for seed in range(int(cohorts)):
+        for mismatch in [*MISMATCHES, "placebo"]:
+            cohort = simulate_paired(int(eyes), seed, mismatch.replace("placebo", "moderate"), 13)
+            if mismatch == "placebo":
+                cohort = with_placebo(cohort, "rim_area", np.random.default_rng(seed))
+            fit = stanprog.fit_structure(cohort, structure="rim_area", method=method, **QUIET)
+            table = pd.concat([fit.predictions, fit.eyes], ignore_index=True)
+            results[mismatch, seed] = scores(table, cohort.groupby(EYE)["true_slope"].first())
+            gains[mismatch, seed] = {
+                "rmspe": fit.summary["rmspe"],
+                "gain": fit.summary["gain"],
+                "above 0": fit.summary["gain_lower"] > 0,
+                "below 0": fit.summary["gain_upper"] < 0,
+                "forecast coverage": fit.lengths["coverage"].mean(),
+            }
+    means = pd.concat(results, names=["mismatch", "seed"]).groupby(["mismatch", "visits"]).mean()
+    print(f"Simulated: {cohorts} cohorts of {eyes} eyes. Root mean square errors of the slopes\n")
+    print(shown(means.query(f"visits in {SHOWN}")))
+    print(means["coverage"].groupby("mismatch").agg(["min", "mean", "max"]).round(3))
+    print(pd.DataFrame(gains).T.astype(float).groupby(level=0).mean().round(4).to_string())
+
+
+def read_lei(path):
+    table = pd.read_csv(path, dtype={"patient": str}).replace({"eye": {"R": "OD", "L": "OS"}})
+    ms = 10 * np.log10((10 ** (table.filter(regex=r"^vf\.") / 10)).mean(axis=1))
+    return table[[*EYE, "years"]].assign(ms=ms, rnfl=table.filter(regex=r"^oct\.").mean(axis=1))
+
+
+def lei(folder):
+    seen, true = (read_lei(Path(folder) / f"lei_{name}.csv") for name in ("progressing", "true"))
+    truth = true.groupby(EYE).apply(lambda eye: np.polyfit(eye["years"], eye["ms"], 1)[0])
+    for visits in (4, 6, 10):
+        early = seen.groupby(EYE).head(visits)
+        fit = stanprog.fit_structure(early, structure="rnfl", **QUIET)
+        rates = stanprog.fit_rates(early, calibrate=False, **QUIET).eyes
+        print(shown(scores(fit.eyes, truth).assign(rates_slope=scores(rates, truth)["slope"])))
+        print({name: fit.summary[name] for name in ("carry_over_weight", "converged")})
+    placebos = (with_placebo(seen, "rnfl", np.random.default_rng(seed)) for seed in range(3))
+    fits = (
+        stanprog.fit_structure(p, structure="rnfl", method="laplace", **QUIET) for p in placebos
     )
-    means = results.groupby(["prior", "mismatch", "visits"], sort=False).mean()
-    print(f"Simulated: means over {cohorts} cohorts of {eyes:,} eyes\n")
-    print(means.query(f"visits in {SHOWN}").round(3).to_string())
-    print("\nExtremes over lengths 3 to 12, of those means\n")
-    print(means.groupby(level=[0, 1], sort=False).agg(["min", "max"]).round(3).to_string())
-    print("\nExtremes over lengths and single cohorts\n")
-    print(results.groupby(level=[0, 1], sort=False).agg(["min", "max"]).round(3).to_string())
-    outside = ~results["slope coverage"].between(0.92, 0.98)
-    print("\nShare of (cohort, length) cells whose slope coverage is outside 92 to 98%\n")
-    print(outside.groupby(level=[0, 1], sort=False).mean().to_string())
+    for name, found in [("imaging", fit), *(("placebo", placebo) for placebo in fits)]:
+        print(name, {n: round(found.summary[n], 5) for n in ("gain", "gain_lower", "gain_upper")})
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    {"simulated": simulated, "lei": lei}[sys.argv[1]](*sys.argv[2:])

@@ -11,7 +11,6 @@ from stanprog.report import structure_figures as draw
 from stanprog.report.page import Page
 
 Tables = Mapping[str, pd.DataFrame]
-_METHODS = {"prior": "Structural prior", "least_squares": "Least squares", "both": "Both"}
 
 
 def build(result: Result) -> Page:
@@ -20,6 +19,8 @@ def build(result: Result) -> Page:
     first = {n: t[t["structure"] == summary["structure"]] for n, t in result.tables.items()}
     if len(summary["sectors"]) > 1:
         _sectors(page, pd.DataFrame(summary["sectors"]))
+    if draw.mixed(page):
+        _carry_over(page)
     if summary["regressions"]:
         _accuracy(page, first)
         _precision(page, first)
@@ -41,7 +42,16 @@ def build(result: Result) -> Page:
 
 
 def _show(page: Page, table: pd.DataFrame, columns: Mapping[str, str], caption: str) -> None:
-    page.table(table.reindex(columns=list(columns)).rename(columns=columns), caption)
+    """Of `columns`, those that the table has."""
+    page.table(table.filter(list(columns)).rename(columns=columns), caption)
+
+
+def _by_method(page: Page, column: str, words: str = "") -> dict[str, str]:
+    """Each method's `column`, and its heading."""
+    return {
+        method.prefix + column: f"{words}, {method.label.lower()}" if words else method.label
+        for method in draw.methods(page)
+    }
 
 
 def _value(summary: Mapping[str, Any], *names: str) -> list[float]:
@@ -60,7 +70,9 @@ def _sectors(page: Page, sectors: pd.DataFrame) -> None:
         "prior": "Prior",
         "kendall_tau": "Kendall's τ",
         "scale": "Scale",
+        "carry_over": "Carry-over",
         "mismatch_sd": "Mismatch SD",
+        "gain": "Gain from imaging",
         "rmspe": "RMSPE",
         "ols_rmspe": "Least squares' RMSPE",
     }
@@ -68,26 +80,42 @@ def _sectors(page: Page, sectors: pd.DataFrame) -> None:
     _show(page, sectors, columns, caption)
 
 
+def _carry_over(page: Page) -> None:
+    summary, unit = page.summary, page.summary["settings"]["unit"]
+    page.heading("How much of the structural slope carries over")
+    if summary["carry_over"] is None:
+        page.text("None, since the images' trends could not be modelled.")
+        return
+    limits = interval(*_value(summary, "carry_over", "carry_over_lower", "carry_over_upper"))
+    rest = interval(*_value(summary, "mismatch_sd", "mismatch_sd_lower", "mismatch_sd_upper"))
+    page.text(
+        f"Where the true slope of '{draw.structure_name(page)}' is one unit a year higher, the "
+        f"field's is higher by {limits} {unit}/year. On that evidence the model with imaging has a "
+        f"weight of {summary['carry_over_weight']:.0%}, and the model of the fields only has the "
+        f"rest. What imaging leaves unexplained of the fields' slopes has an SD of {rest}."
+    )
+
+
 def _accuracy(page: Page, tables: Tables) -> None:
     summary, unit = page.summary, page.summary["settings"]["unit"]
     page.heading("Predicting the next field")
     page.text(
-        f"Each field from the fourth on was predicted from the pairs before it, in "
-        f"{summary['regressions']:,} regressions. The two methods' predictions differ by "
+        f"Each field from the fourth on was predicted from the tests before it, in "
+        f"{summary['regressions']:,} regressions. The predictions differ from least squares' by "
         f"{number(summary['mean_prediction_gap'])} {unit} on average."
     )
     draw.errors(page, tables["predictions"])
     columns = {
-        "series": "Pairs used",
+        "series": draw.used(page),
         "patients": "Patients",
-        "rmspe": "Structural prior",
-        "ols_rmspe": "Least squares",
-        "gain": "Gain",
+        **_by_method(page, "rmspe"),
+        "gain": f"Gain ({unit})",
         "share_prior_wins": "Share where the prior wins",
         "wilcoxon_v": "Wilcoxon V",
         "wilcoxon_p": "p",
     }
     caption = f"Root-mean-square prediction error (RMSPE, {unit}), averaged over patients."
+    caption += f" The gain and its test are against {draw.methods(page)[1].label.lower()}."
     p = [_p(p).lstrip("= ") for p in tables["evaluation"]["wilcoxon_p"]]
     _show(page, tables["evaluation"].assign(wilcoxon_p=p), columns, caption)
     for name, label in {"ols_rmspe": "Least squares' RMSPE", "image_sd": "Image SD"}.items():
@@ -104,12 +132,10 @@ def _precision(page: Page, tables: Tables) -> None:
     page.heading("Width and coverage of the intervals")
     draw.widths(page, tables["predictions"])
     columns = {
-        "visits": "Pairs used",
+        "visits": draw.used(page),
         "eyes": "Eyes",
-        "rmspe": "RMSPE, prior",
-        "ols_rmspe": "RMSPE, least squares",
-        "coverage": "Coverage, prior",
-        "ols_coverage": "Coverage, least squares",
+        **_by_method(page, "rmspe", "RMSPE"),
+        **_by_method(page, "coverage", "Coverage"),
     }
     caption = "By series length. Coverage is the share of next fields inside their 95% interval."
     _show(page, tables["lengths"], columns, caption)
@@ -122,17 +148,17 @@ def _flags(page: Page, tables: Tables) -> None:
         "A slope is flagged when it lies beyond the rate and its 95% interval leaves out 0. Fields "
         "seldom truly improve, so flags at positive rates hint at the number of false alarms."
     )
+    labels = {method.name: method.label for method in draw.methods(page)} | {"both": "Both"}
     rate = {"rate": f"Rate ({unit}/year)"}
     columns = rate | {"method": "Method", "slopes": "Slopes", "patients": "Patients"}
-    flags = tables["flags"].replace({"method": _METHODS})
+    flags = tables["flags"].replace({"method": labels})
     _show(page, flags, columns, "Flags over all the regressions.")
     columns = rate | {
         "flagged_by": "Flagged by",
         "patients": "Patients",
-        "years": "Years, prior",
-        "ols_years": "Years, least squares",
+        **_by_method(page, "years", "Years"),
     }
-    times = tables["first_flags"].replace({"flagged_by": _METHODS})
+    times = tables["first_flags"].replace({"flagged_by": labels})
     _show(page, times, columns, "Mean time to the first flag, with both methods or only one.")
 
 
@@ -146,9 +172,11 @@ def _example(page: Page, example: Mapping[str, Any]) -> None:
 
 def _scale(page: Page, pairs: pd.DataFrame) -> None:
     summary, unit = page.summary, page.summary["settings"]["unit"]
+    if pairs.empty:
+        return
     page.heading("From structure to function")
     text = (
-        f"Kendall's τ is {number(summary['kendall_tau'], 2)} over {summary['visits']:,} pairs "
+        f"Kendall's τ is {number(summary['kendall_tau'], 2)} over {len(pairs):,} pairs "
         f"(p {_p(summary['kendall_p'])})."
     )
     if summary["scale"] is not None:
@@ -157,7 +185,9 @@ def _scale(page: Page, pairs: pd.DataFrame) -> None:
     if summary["scale_lower_by_patient"] is not None:
         low, high = _value(summary, "scale_lower_by_patient", "scale_upper_by_patient")
         text += f" Allowing for repeated visits, its interval is {number(low)} to {number(high)}."
-    if summary["prior"] == "calibrated":
+    if draw.mixed(page):
+        text += " This relation between levels describes the cohort, and moves no slope."
+    elif summary["prior"] == "calibrated":  # As saved in format version 1.
         spread = interval(*_value(summary, "mismatch_sd", "mismatch_sd_lower", "mismatch_sd_upper"))
         text += (
             f" An eye's true slope differs from its scaled structural slope by "

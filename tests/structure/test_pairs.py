@@ -15,7 +15,7 @@ DAY = 1 / 365.25
 
 def fit(*sources, **options):
     usual = {"outcome": "ms", "structure": "rim_area", "scale": 6.06, "longest_series": 3}
-    return stanprog.fit_structure(*sources, **(usual | options))
+    return stanprog.fit_structure(*sources, **(usual | {"prior": "paper"} | options))
 
 
 def assert_same_eyes(ours, theirs):
@@ -35,7 +35,7 @@ def test_matching_is_greedy_by_closeness(seed):
         free = eye[i] == eye[j] and not expected[[i, j]].any()
         if free and is_image[i] != is_image[j] and days[j] - days[i] < 30.5:
             expected[[i, j]] = True
-    assert (match(eye, days, is_image, 30) == expected).all()
+    assert (match(eye, days * DAY, is_image, 30) == expected).all()
 
 
 def test_every_arrangement_of_the_same_tests_gives_the_same_slopes(tmp_path):

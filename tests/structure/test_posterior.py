@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from scipy import integrate, special, stats
 
-from stanprog.analyses.structure.lines import Lines, running_lines
+from stanprog.analyses.structure.lines import LineStatistics, lines_up_to, plain_cohort
 from stanprog.analyses.structure.posterior import Prior, summarise
-from stanprog.analyses.structure.priors import Mismatch, Noise
+from stanprog.analyses.structure.priors import Noise
 
 AHEAD = 1.7
 
@@ -17,7 +17,7 @@ class Adaptive:
     def __init__(self, n, spread, squares, mean, sd, c0=0.001, d0=0.001):
         self.n, self.spread, self.rest, self.df = n, spread, squares + d0, n - 1 + c0
         self.mean, self.sd = mean, sd
-        lines = Lines(*(np.array([v]) for v in (n, 0.0, 0.0, 0.0, spread, squares)))
+        lines = LineStatistics(*(np.array([v]) for v in (n, 0.0, 0.0, 0.0, spread, squares)))
         prior = Prior(*(np.array([v]) for v in (mean, sd, c0, d0)))
         self.ours = {k: v[0] for k, v in summarise(lines, prior, np.array([AHEAD])).items()}
         steps = np.array([-40, -8, -2, 0, 2, 8, 40])
@@ -73,7 +73,9 @@ def test_two_moded_posteriors_match_adaptive_integration(case):
     exact = Adaptive(*case)
     heights = exact.log_density(np.linspace(-5, 5, 100_001))
     assert np.sum(np.diff(np.sign(np.diff(heights))) < 0) == 2
-    assert exact.misses().max() < 1e-8
+    moments, limits = np.split(exact.misses(), [2])
+    assert moments.max() < 1e-8
+    assert limits.max() < 1e-5  # A quantile stops within 0.004 of its normal score, plus one step.
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -90,7 +92,8 @@ def test_running_lines_and_their_flat_posterior_are_least_squares():
     eye, years = np.repeat([0, 1], 7), np.tile(np.sort(rng.uniform(0, 9, 7)), 2)
     values = 1e5 + rng.normal(size=14)
     ends = np.array([2, 6, 9, 12])
-    ours = summarise(running_lines(eye, years, values)[ends], Prior.flat(4), np.full(4, 11.0))
+    lines = lines_up_to(plain_cohort(eye, years, values, np.arange(2)), ends)
+    ours = summarise(lines, Prior.flat(4), np.full(4, 11.0))
     for i, end in enumerate(ends):
         t, y = years[end // 7 * 7 : end + 1], values[end // 7 * 7 : end + 1]
         line, reach = stats.linregress(t, y), stats.t.ppf(0.975, len(t) - 2)
@@ -100,14 +103,11 @@ def test_running_lines_and_their_flat_posterior_are_least_squares():
         assert ours["lower"][i] == pytest.approx(expected, abs=1e-6)
 
 
-def test_the_cohorts_noise_and_mismatch_are_recovered():
+def test_the_cohorts_noise_is_recovered():
     rng, eyes = np.random.default_rng(0), 20_000
     variance, count = 0.5 * 6 / rng.chisquare(6, eyes), rng.integers(3, 9, eyes)
     spread, zero = count * 2.0, np.zeros(eyes)
-    lines = Lines(count, zero, zero, zero, spread, variance * rng.chisquare(count - 2))
+    lines = LineStatistics(count, zero, zero, zero, spread, variance * rng.chisquare(count - 2))
     noise = Noise.of(lines)
-    gaps = rng.normal(-0.2, np.sqrt(0.3**2 + variance / spread))
-    mismatch = Mismatch.of(gaps, *noise.slope_variances(lines))
-    # Each tolerance is about three standard errors.
+    # The tolerance is about three standard errors.
     assert (noise.df, noise.variance) == pytest.approx((6, 0.5), rel=0.06)
-    assert (mismatch.offset, mismatch.sd) == pytest.approx((-0.2, 0.3), abs=0.009)

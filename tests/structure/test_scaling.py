@@ -8,7 +8,6 @@ from stanprog.analyses.structure import ranks
 from stanprog.analyses.structure.scaling import (
     AbsoluteSlopes,
     kendall,
-    median_slope,
     passing_bablok,
 )
 
@@ -59,7 +58,7 @@ def test_a_slope_that_very_many_pairs_share_is_found_without_bisecting():
 
 def test_points_on_one_line_give_its_slope():
     x = np.arange(1000.0)
-    assert median_slope(x, 3 * x + 2) == pytest.approx(3, rel=1e-9)
+    assert AbsoluteSlopes(x, 3 * x + 2).quantile(0.5) == pytest.approx(3, rel=1e-9)
 
 
 def test_the_scale_and_its_interval_match_mcr_in_any_unit(data):

@@ -1,4 +1,8 @@
-"""The paper's comparison of the prior with least squares, from the rolling forecasts."""
+"""The paper's evaluation of the rolling forecasts, and the share of error that imaging removes.
+
+Imaging is judged against the same method without it: the mixed model of the fields only or, under
+the paper's prior, least squares.
+"""
 
 import math
 from typing import Any
@@ -8,14 +12,18 @@ import pandas as pd
 from scipy import stats
 
 from stanprog.core.arrays import Floats
+from stanprog.visits.resampling import draw_patients
 
 # Each method's prefix in the table of predictions.
-METHODS = {"prior": "", "least_squares": "ols_"}
+METHODS = {"prior": "", "fields_only": "fields_only_", "least_squares": "ols_"}
 SHORT_SERIES = 8
 RATES = (0.25, 0.5)
+RESAMPLES = 1000
 
 
-def evaluate(predictions: pd.DataFrame) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
+def evaluate(
+    predictions: pd.DataFrame, seed: int
+) -> tuple[dict[str, Any], dict[str, pd.DataFrame]]:
     """Figures and tables. The patient is the unit of every test, so fellow eyes are pooled."""
     patients = _by_patient(predictions)
     short = predictions["visits"] <= SHORT_SERIES
@@ -30,7 +38,8 @@ def evaluate(predictions: pd.DataFrame) -> tuple[dict[str, Any], dict[str, pd.Da
     overall = comparison.iloc[0]
     figures = {
         "regressions": len(predictions),
-        **overall[["rmspe", "ols_rmspe", "share_prior_wins", "wilcoxon_p"]],
+        **overall.filter(regex="rmspe|share_prior_wins|wilcoxon_p"),
+        **(imaging_gain(patients, seed) if "fields_only_rmspe" in patients else {}),
         "mean_prediction_gap": (predictions["predicted"] - predictions["ols_predicted"])
         .abs()
         .mean(),
@@ -45,26 +54,43 @@ def evaluate(predictions: pd.DataFrame) -> tuple[dict[str, Any], dict[str, pd.Da
     }
 
 
+def imaging_gain(patients: pd.DataFrame, seed: int) -> dict[str, float]:
+    """One less the ratio of the mean RMSPEs, with limits from resamples of the patients."""
+    errors, rng = patients[["rmspe", "fields_only_rmspe"]].to_numpy(), np.random.default_rng(seed)
+    totals = np.array([draw_patients(rng, len(errors)) @ errors for _ in range(RESAMPLES)])
+    lower, upper = np.quantile(1 - totals[:, 0] / totals[:, 1], [0.025, 0.975])
+    gain = 1 - errors[:, 0].sum() / errors[:, 1].sum()
+    return {"gain": gain, "gain_lower": lower, "gain_upper": upper}
+
+
+def _methods(table: pd.DataFrame, column: str = "predicted") -> dict[str, str]:
+    """Those that the table holds. The second is the one that imaging is judged against."""
+    return {method: prefix for method, prefix in METHODS.items() if prefix + column in table}
+
+
+def _without_imaging(errors: pd.DataFrame) -> pd.Series:
+    return errors[list(_methods(errors, "rmspe").values())[1] + "rmspe"]
+
+
 def _by_patient(predictions: pd.DataFrame) -> pd.DataFrame:
     squares = {
         f"{prefix}rmspe": (predictions[f"{prefix}predicted"] - predictions["observed"]) ** 2
-        for prefix in METHODS.values()
+        for prefix in _methods(predictions).values()
     }
     groups = pd.DataFrame(squares).groupby(predictions["patient"], sort=False)
     errors = groups.mean() ** 0.5
     return errors.assign(
-        predictions=groups.size(), prior_wins=errors["rmspe"] < errors["ols_rmspe"]
+        predictions=groups.size(), prior_wins=errors["rmspe"] < _without_imaging(errors)
     )
 
 
 def _compare(patients: pd.DataFrame) -> dict[str, Any]:
-    """Wilcoxon's V sums the ranks of the patients in whom least squares did worse."""
-    gain = (patients["ols_rmspe"] - patients["rmspe"]).to_numpy()
+    """Wilcoxon's V sums the ranks of the patients in whom imaging helped."""
+    gain = (_without_imaging(patients) - patients["rmspe"]).to_numpy()
     differing = gain[gain != 0]
     return {
         "patients": len(patients),
-        "rmspe": patients["rmspe"].mean(),
-        "ols_rmspe": patients["ols_rmspe"].mean(),
+        **patients.filter(like="rmspe").mean(),
         "gain": gain.mean(),
         "share_prior_wins": patients["prior_wins"].mean(),
         "wilcoxon_v": stats.rankdata(np.abs(differing))[differing > 0].sum(),
@@ -86,7 +112,7 @@ def rank_sum(patients: pd.DataFrame, values: pd.Series | Floats, name: str) -> d
 def _by_length(predictions: pd.DataFrame) -> pd.DataFrame:
     observed = predictions["observed"]
     columns: dict[str, pd.Series] = {}
-    for prefix in METHODS.values():
+    for prefix in _methods(predictions).values():
         predicted, lower, upper, slope_lower, slope_upper = (
             predictions[prefix + name]
             for name in ("predicted", "lower", "upper", "slope_lower", "slope_upper")
@@ -120,7 +146,7 @@ def _flagged(predictions: pd.DataFrame, prefix: str, rate: float) -> pd.DataFram
 def _flag_counts(predictions: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for rate in (sign * rate for rate in RATES for sign in (-1, 1)):
-        for method, prefix in METHODS.items():
+        for method, prefix in _methods(predictions).items():
             flagged = _flagged(predictions, prefix, rate)
             rows.append((rate, method, len(flagged), flagged["patient"].nunique()))
     return pd.DataFrame(rows, columns=["rate", "method", "slopes", "patients"])
@@ -128,15 +154,17 @@ def _flag_counts(predictions: pd.DataFrame) -> pd.DataFrame:
 
 def _first_flags(predictions: pd.DataFrame) -> pd.DataFrame:
     """Mean years to a patient's first flag of worsening, by which methods raised one."""
-    rows = []
+    rows, methods = [], _methods(predictions)
+    other = list(methods)[1]
     for rate in RATES:
         times = pd.DataFrame(
             {
                 method: _flagged(predictions, prefix, -rate).groupby("patient")["last_years"].min()
-                for method, prefix in METHODS.items()
+                for method, prefix in methods.items()
             }
         )
-        ours, theirs = (times[method].notna() for method in METHODS)
-        groups = {"both": ours & theirs, "prior": ours & ~theirs, "least_squares": theirs & ~ours}
+        ours, theirs = times["prior"].notna(), times[other].notna()
+        groups = {"both": ours & theirs, "prior": ours & ~theirs, other: theirs & ~ours}
         rows += [(-rate, by, int(who.sum()), *times[who].mean()) for by, who in groups.items()]
-    return pd.DataFrame(rows, columns=["rate", "flagged_by", "patients", "years", "ols_years"])
+    years = [f"{prefix}years" for prefix in methods.values()]
+    return pd.DataFrame(rows, columns=["rate", "flagged_by", "patients", *years])

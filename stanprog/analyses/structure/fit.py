@@ -3,26 +3,34 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.structure import wording
-from stanprog.analyses.structure.analysis import Plan, Series, analyse
+from stanprog.analyses.structure import calibrated, paper
 from stanprog.analyses.structure.evaluation import evaluate, rank_sum
 from stanprog.analyses.structure.example import choose_eye, work_through
+from stanprog.analyses.structure.headline import headline, notes
+from stanprog.analyses.structure.lines import last_visits
 from stanprog.analyses.structure.options import StructureOptions
-from stanprog.analyses.structure.pairs import Paired, read_pairs
+from stanprog.analyses.structure.pairs import Tests, by_eye, in_pairs, read_tests
+from stanprog.analyses.structure.population import Fitting, default_variant
+from stanprog.analyses.structure.series import Series
 from stanprog.core.bundle import Bundle
+from stanprog.core.errors import InputError, listing
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
 from stanprog.engine.context import running
 from stanprog.engine.fanout import spread
+from stanprog.engine.toolchain import locate
 from stanprog.visits.files import Source
 
+_NO_MODEL = (
+    "The mixed model needs at least 5 eyes with three fields, whose values do not all lie exactly "
+    "on lines. Add eyes, or use --prior paper."
+)
 _INNER = ["prior_c0", "prior_d0"]
 
 
@@ -35,62 +43,104 @@ def fit_structure(data: Source, images: Source | None = None, **options: Any) ->
     and lists all of them under `sectors`.
     """
     chosen = StructureOptions.given(options)
-    plan = Plan(chosen.prior, chosen.scale, chosen.at, chosen.longest_series)
     with running(chosen):
-        paired = read_pairs(data, images, chosen)
-        shown = choose_eye(paired[0].fields.eyes, chosen.show_patient, chosen.show_eye)
-        series = [_series(pairs, chosen) for pairs in paired]
-        baselines = [_baseline(*both, chosen) for both in zip(paired, series, strict=True)]
-        analyses, stored = zip(*spread(functools.partial(_analysed, plan), series), strict=True)
-    sectors = [_label(*parts, chosen) for parts in zip(paired, analyses, baselines, strict=True)]
-    figures = [sector.figures for sector in sectors]
-    notes = [note for sector in sectors for note in wording.notes(sector.figures, len(sectors) > 1)]
-    notes = paired[0].fields.notes() + notes
-    example = work_through(series[0], analyses[0], shown)
+        sectors = [_sector(tests, chosen) for tests in read_tests(data, images, chosen)]
+        first = sectors[0]
+        shown = choose_eye(first.tests.fields.eyes, chosen.show_patient, chosen.show_eye)
+        baselines = [_baseline(sector, chosen) for sector in sectors]
+        jobs = [(sector.series, sector.plan) for sector in sectors]
+        analyses, stored = zip(*spread(_analysed, jobs), strict=True)
+    labelled = [_label(*parts, chosen) for parts in zip(sectors, analyses, baselines, strict=True)]
+    figures = [sector.figures for sector in labelled]
+    structure, outcome, _ = first.series.pairs(chosen.window)
+    example = work_through(first.series, analyses[0], shown)
     return Result.of(
         "structure",
         chosen,
-        wording.headline(figures[0], chosen.unit),
+        headline(figures[0], chosen.unit),
         figures[0] | {"sectors": figures, "from_cache": all(stored)},
-        notes=notes,
-        tables=_stacked(sectors),
+        problems=[
+            f"{own['structure']}: {text}"
+            for own, analysis in zip(figures, analyses, strict=True)
+            for text in analysis.get("problems", [])
+        ],
+        notes=_notes(sectors, figures, chosen),
+        tables=_stacked(labelled),
         details={
-            "pairs": pd.DataFrame({"structure": series[0].structure, "outcome": series[0].outcome}),
-            "example": example | dict(paired[0].fields.eyes.loc[shown, ["patient", "eye"]]),
+            "pairs": pd.DataFrame({"structure": structure, "outcome": outcome}),
+            "example": example | dict(first.tests.fields.eyes.loc[shown, ["patient", "eye"]]),
         },
     )
 
 
-def _series(pairs: Paired, options: StructureOptions) -> Series:
-    table, structure = pairs.fields.table, pairs.images.numbers(pairs.sector.structure)
-    apart = (pairs.images.table["time"] - table["time"]).round(10)
-    return Series(
-        patient=table["patient_index"].to_numpy(),
-        eye=table["eye_index"].to_numpy(),
-        years=table["years"].to_numpy(),
-        outcome=pairs.fields.numbers(pairs.sector.outcome),
-        image_years=(table["years"] + apart).to_numpy(),
-        structure=10 * np.log10(structure) if options.structure_to_db else structure,
-    )
+@dataclasses.dataclass(frozen=True)
+class _Sector:
+    tests: Tests
+    series: Series
+    plan: calibrated.Plan | paper.Plan
 
 
-def _analysed(plan: Plan, series: Series) -> tuple[Bundle, bool]:
-    return cached("structure", [series, plan], lambda: analyse(series, plan))
+def _sector(usable: Tests, options: StructureOptions) -> _Sector:
+    """The default takes every test. The paper's method takes pairs, as least squares does."""
+    at, longest, scale, fallback = options.at, options.longest_series, options.scale, ""
+    if options.prior == "calibrated":
+        tests = by_eye(usable, options)
+        if len(tests.fields.table):
+            series = Series.of(tests, options)
+            if variant := default_variant(series.fields):
+                _require_images(tests, series)
+                fitting = Fitting(options.method, options.seed, options.chains, options.min_ess)
+                plan = calibrated.Plan(
+                    variant, fitting, at, longest, options.valid_range, options.window, scale
+                )
+                return _Sector(tests, series, plan)
+        fallback = _NO_MODEL
+    tests = in_pairs(usable, options)
+    return _Sector(tests, Series.of(tests, options), paper.Plan(scale, at, longest, fallback))
 
 
-def _baseline(pairs: Paired, series: Series, options: StructureOptions) -> pd.DataFrame:
+def _require_images(tests: Tests, series: Series) -> None:
+    if not series.concurrent:
+        reasons = listing(tests.images.excluded["reason"].unique())
+        raise InputError(
+            "No usable image was taken within a year of the same eye's fields"
+            f"{f' ({reasons})' if reasons else ''}. Check that patients and times agree."
+        )
+
+
+def _analysed(job: tuple[Series, calibrated.Plan | paper.Plan]) -> tuple[Bundle, bool]:
+    series, plan = job
+    if isinstance(plan, paper.Plan):
+        return cached("structure", job, lambda: paper.analyse(series, plan))
+    return cached("structure", [job, locate().version], lambda: calibrated.analyse(series, plan))
+
+
+def _notes(
+    sectors: list[_Sector], figures: list[dict[str, Any]], options: StructureOptions
+) -> list[str]:
+    found = ["These data are simulated."] * sectors[0].tests.fields.simulated
+    found += dict.fromkeys(note for sector in sectors for note in sector.tests.notes())
+    if options.scale is not None and options.prior == "calibrated":
+        found.append("--scale moves no slope, since the cohort decides. --prior paper uses it.")
+    return found + [note for own in figures for note in notes(own, len(figures) > 1)]
+
+
+def _baseline(sector: _Sector, options: StructureOptions) -> pd.DataFrame:
     """The paper's Table 1. An `age` column that was not asked for may hold anything."""
-    fields, (first, last) = pairs.fields, series.bounds()
+    fields, names, series = sector.tests.fields, sector.tests.sector, sector.series
+    first, images = series.fields.starts, series.images
+    first_image = np.where(images.visits > 0, np.append(images.outcome, 0)[images.starts], np.nan)
+    counts = {"fields": series.fields.visits * 1.0, "images": images.visits * 1.0}
     measures = {}
     if options.age:
         measures[options.age] = fields.numbers(options.age)[first]
     elif fields.sheet.has("age"):
         measures["age"] = fields.averaged(fields.sheet.try_numbers("age")[0])[first]
     measures |= {
-        pairs.sector.outcome: series.outcome[first],
-        pairs.sector.structure + " (dB)" * options.structure_to_db: series.structure[first],
-        "follow-up (years)": series.years[last],
-        "pairs": last - first + 1.0,
+        names.outcome: series.fields.outcome[first],
+        names.structure + " (dB)" * options.structure_to_db: first_image,
+        "follow-up (years)": series.fields.years[last_visits(series.fields)],
+        **({"pairs": counts["fields"]} if isinstance(sector.plan, paper.Plan) else counts),
     }
     table = pd.DataFrame(measures).dropna(axis=1, how="all").quantile([0.5, 0.25, 0.75]).T
     table.columns = ["median", "lower_quartile", "upper_quartile"]
@@ -104,32 +154,34 @@ class _Labelled:
 
 
 def _label(
-    pairs: Paired, analysis: Bundle, baseline: pd.DataFrame, options: StructureOptions
+    sector: _Sector, analysis: Bundle, baseline: pd.DataFrame, options: StructureOptions
 ) -> _Labelled:
     """Put the patients' names to an analysis, and evaluate it."""
-    fields, excluded = pairs.fields, pairs.excluded
+    tests, images = sector.tests, sector.series.images
+    fields, excluded = tests.fields, tests.excluded
     eyes = _named(analysis["eyes"], fields.eyes)
     tables = {"eyes": eyes, "forecast": _named(analysis["forecast"], fields.eyes)}
     figures = {
-        "structure": pairs.sector.structure,
-        "outcome": pairs.sector.outcome,
+        "structure": tests.sector.structure,
+        "outcome": tests.sector.outcome,
         **fields.counts(),
+        "images": len(images.eye),
         "rows_excluded": len(excluded),
         **analysis["figures"],
-        "fallback": analysis["fallback"],
         "mean_slope": eyes["slope"].mean(),
         "eyes_worsening": int((eyes["slope_upper"] < 0).sum()),
         "ols_eyes_worsening": int((eyes["ols_slope_upper"] < 0).sum()),
         "eyes_collinear": int((eyes["collinear"] != "no").sum()),
         "regressions": 0,
     }
-    if len(analysis["predictions"]) and not analysis["fallback"]:
+    if len(analysis["predictions"]):
         predictions = _named(analysis["predictions"], fields.table)
-        scores, compared = evaluate(predictions)
+        scores, compared = evaluate(predictions, options.seed)
         if options.image_sd:
-            quality = pd.Series(pairs.images.numbers(options.image_sd))
-            usual = quality.groupby(fields.table["patient"]).mean()[compared["patients"]["patient"]]
-            scores |= rank_sum(compared["patients"], usual, "image_sd")
+            quality = pd.Series(tests.images.numbers(options.image_sd))
+            usual = quality.groupby(tests.images.table["patient"]).mean()
+            imaged = compared["patients"][compared["patients"]["patient"].isin(usual.index)]
+            scores |= rank_sum(imaged, usual[imaged["patient"]], "image_sd")
         figures |= scores
         tables |= {"predictions": predictions, **compared, "calibration": analysis["calibration"]}
     return _Labelled(figures, tables | {"baseline": baseline, "excluded": excluded})

@@ -4,12 +4,12 @@ import dataclasses
 from typing import Literal
 
 from stanprog.core.errors import InputError
-from stanprog.core.options import REQUIRED, option
+from stanprog.core.options import REQUIRED, SamplingOptions, option
 from stanprog.visits.options import CohortOptions
 
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
-class StructureOptions(CohortOptions):
+class StructureOptions(CohortOptions, SamplingOptions):
     """The inherited rules on single tests, such as `quality`, apply to the fields."""
 
     structure: tuple[str, ...] = option(
@@ -18,10 +18,17 @@ class StructureOptions(CohortOptions):
         "--field-points, as COLUMN=28-54.",
     )
     prior: Literal["calibrated", "paper"] = option(
-        "calibrated", "Allow for the cohort's structure-function mismatch, or assume none."
+        "calibrated",
+        "The mixed model, in which the cohort decides how much of the structural slope carries "
+        "over; or the paper's rule, in which all of it does.",
+    )
+    method: Literal["auto", "nuts", "laplace"] = option(
+        "auto",
+        "Fit the fields' mixed model by the fastest sound sampler, by NUTS, or by a normal "
+        "approximation at the posterior's mode.",
     )
     scale: float | None = option(
-        None, "Outcome units per unit of structure (default: the Passing-Bablok slope)."
+        None, "Outcome units per unit of structure, for --prior paper (default: Passing-Bablok)."
     )
     structure_to_db: bool = option(False, "Convert a linear structural measure to 10·log10.")
     structure_file: str | None = option(None, "A second file that holds the imaging tests.")
@@ -39,7 +46,7 @@ class StructureOptions(CohortOptions):
     image_sd: str | None = option(None, "Column of mean pixel height SD; over 50 µm fails.")
     at: tuple[float, ...] = option(
         (),
-        "Years since each eye's first pair at which to forecast (default: a year after its last).",
+        "Years since each eye's first field at which to forecast (default: a year after its last).",
         low=0,
         high=110,
     )

@@ -1,4 +1,4 @@
-"""Fields and images from one file or two, matched one to one, with a record of the rest."""
+"""Fields and images from one file or two, matched by eye or in pairs, and what was left out."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.structure.lines import MIN_PAIRS
+from stanprog.analyses.structure.lines import MIN_VISITS
 from stanprog.analyses.structure.options import StructureOptions
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError, listing
@@ -17,7 +17,7 @@ from stanprog.visits.files import Source
 from stanprog.visits.header import normal
 from stanprog.visits.layout import eye_column, open_sheet
 from stanprog.visits.options import PER_YEAR
-from stanprog.visits.rules import apply_eye_rules, apply_quality, apply_test_rules
+from stanprog.visits.rules import apply_eye_rules, apply_quality, apply_test_rules, event_times
 from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import Visits, visits_in
 
@@ -35,13 +35,27 @@ class Sector:
 
 
 @dataclasses.dataclass(frozen=True)
-class Paired:
-    """The tables of `fields` and `images` match line for line."""
+class Tests:
+    """One sector's usable fields and images."""
 
     sector: Sector
     fields: Visits
     images: Visits
     one_file: bool
+
+    @property
+    def outcome(self) -> Floats:
+        return self.fields.numbers(self.sector.outcome)
+
+    def structure(self, options: StructureOptions) -> Floats:
+        values = self.images.numbers(self.sector.structure)
+        return 10 * np.log10(values) if options.structure_to_db else values
+
+    def notes(self) -> list[str]:
+        """In one file, a row that holds only the other test is no loss."""
+        blank = [f"no '{name}' value" for name in (self.sector.outcome, self.sector.structure)]
+        fields, images = (v.cohort_notes(blank * self.one_file) for v in (self.fields, self.images))
+        return fields + [f"Images: {note}" for note in images if note not in fields]
 
     @property
     def excluded(self) -> pd.DataFrame:
@@ -64,7 +78,7 @@ class Paired:
         return rows[lost_field | lost_image].sort_values("row", kind="stable")
 
 
-def read_pairs(data: Source, images: Source | None, options: StructureOptions) -> list[Paired]:
+def read_tests(data: Source, images: Source | None, options: StructureOptions) -> list[Tests]:
     if images is not None and options.structure_file:
         raise InputError("The images are given twice. Leave out `images` or `structure_file`.")
     if images is None:
@@ -81,7 +95,7 @@ def read_pairs(data: Source, images: Source | None, options: StructureOptions) -
             scanning, sheet=options.structure_sheet, baseline_file=None, field_points=None
         )
         image_sheet = open_sheet(images, scanning, measures)
-    paired = []
+    found = []
     for sector in sectors:
         own = dataclasses.replace(options, outcome=sector.outcome)
         fields = visits_in(_with_outcome(field_sheet, sector), [sector.outcome])
@@ -89,8 +103,8 @@ def read_pairs(data: Source, images: Source | None, options: StructureOptions) -
         scans = visits_in(image_sheet, [sector.structure])
         _check_alike(fields, scans)
         fields, scans = _usable_fields(fields, own), _usable_images(scans, sector, own)
-        paired.append(Paired(sector, *_pair(fields, scans, own), one_file=images is None))
-    return paired
+        found.append(Tests(sector, fields, scans, one_file=images is None))
+    return found
 
 
 def _with_outcome(sheet: Sheet, sector: Sector) -> Sheet:
@@ -161,11 +175,38 @@ def _usable_images(tests: Visits, sector: Sector, options: StructureOptions) -> 
     return tests
 
 
-def _pair(fields: Visits, images: Visits, options: StructureOptions) -> tuple[Visits, Visits]:
+def by_eye(tests: Tests, options: StructureOptions) -> Tests:
+    """The fields that `rates` would keep, and those eyes' images, on whatever days."""
+    fields = apply_eye_rules(tests.fields, _own(options, tests))
+    images, eye = tests.images, eye_of(tests.images, fields)
+    for name in options.stop_after:
+        events = np.full(len(fields.eyes) + 1, np.nan)
+        of_row = fields.table["eye_index"].to_numpy()[fields.visit_of_row]
+        events[of_row] = event_times(fields, name)[fields.kept]
+        late = images.table["time"].to_numpy() > events[eye]
+        images, eye = images.without_visits(late, f"after '{name}'"), eye[~late]
+    images = images.without_visits(eye < 0, "the eye has no usable field")
+    return dataclasses.replace(tests, fields=fields, images=images)
+
+
+def eye_of(images: Visits, fields: Visits) -> Ints:
+    """For each image, its eye's line in `fields.eyes`, or -1."""
+    eyes = pd.MultiIndex.from_frame(fields.eyes[["patient", "eye"]])
+    found = eyes.get_indexer(pd.MultiIndex.from_frame(images.eyes[["patient", "eye"]]))
+    return found[images.table["eye_index"].to_numpy()]
+
+
+def _own(options: StructureOptions, tests: Tests) -> StructureOptions:
+    return dataclasses.replace(options, outcome=tests.sector.outcome)
+
+
+def in_pairs(tests: Tests, options: StructureOptions) -> Tests:
+    """Only the pairs, of eyes with three or more. The two tables then match line for line."""
+    fields, images = tests.fields, tests.images
     both = pd.concat([fields.table, images.table])
     is_image = np.arange(len(both)) >= len(fields.table)
     eye = both.groupby(["patient", "eye"]).ngroup().to_numpy()
-    matched = match(eye, both["time"].to_numpy() * PER_YEAR["days"], is_image, options.window)
+    matched = match(eye, both["time"].to_numpy(), is_image, options.window)
     if not matched.any() and is_image.any() and not is_image.all():
         raise InputError(
             f"No field has an image of the same eye within {options.window:g} days. Check that "
@@ -173,15 +214,15 @@ def _pair(fields: Visits, images: Visits, options: StructureOptions) -> tuple[Vi
         )
     fields = fields.without_visits(~matched[~is_image], _UNPAIRED["field"])
     images = images.without_visits(~matched[is_image], _UNPAIRED["image"])
-    kept = fields.without_eyes(fields.eyes["visits"] < MIN_PAIRS, f"fewer than {MIN_PAIRS} pairs")
-    kept = apply_eye_rules(kept, options)
+    kept = fields.without_eyes(fields.eyes["visits"] < MIN_VISITS, f"fewer than {MIN_VISITS} pairs")
+    kept = apply_eye_rules(kept, _own(options, tests))
     if not len(kept.table):
         reasons = pd.concat([kept.excluded, images.excluded])["reason"].unique()
         raise InputError(
-            f"No eye has {MIN_PAIRS} usable pairs of a field and an image ({listing(reasons)}). "
+            f"No eye has {MIN_VISITS} usable pairs of a field and an image ({listing(reasons)}). "
             "Relax those rules, widen --window or add visits."
         )
-    return kept, _follow(images, _reasons(fields, kept))
+    return dataclasses.replace(tests, fields=kept, images=_follow(images, _reasons(fields, kept)))
 
 
 def _reasons(before: Visits, after: Visits) -> np.ndarray:
@@ -200,11 +241,12 @@ def _follow(images: Visits, reasons: np.ndarray) -> Visits:
     return images
 
 
-def match(eye: Ints, days: Floats, is_image: Flags, window: float) -> Flags:
+def match(eye: Ints, years: Floats, is_image: Flags, window: float) -> Flags:
     """Which tests have a partner: the closest are paired first, and each test once.
 
     Partners are neighbours in time, so no pair's image follows a later pair's field.
     """
+    days = years * PER_YEAR["days"]
     order = np.lexsort([is_image, days, eye])
     gaps = np.diff(days[order]).round(6)
     possible = (np.diff(eye[order]) == 0) & np.diff(is_image[order]) & (gaps < window + 0.5)

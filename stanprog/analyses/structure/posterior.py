@@ -9,14 +9,14 @@ trapezoid rule converges geometrically.
 from __future__ import annotations
 
 import dataclasses
-import math
 from collections.abc import Iterator, Sequence
 
 import numpy as np
 from scipy import special
 
-from stanprog.analyses.structure.lines import Lines
+from stanprog.analyses.structure.lines import LineStatistics
 from stanprog.core.arrays import Floats, Ints
+from stanprog.mixed.kernel.mixture import NORMAL_DF, Scalar
 
 # Nodes are this many widths of the narrowest possible mode apart.
 STEP = 0.5
@@ -48,110 +48,68 @@ class Prior:
         return Prior(*(values[which] for values in vars(self).values()))
 
 
-@dataclasses.dataclass(frozen=True)
-class Mixture:
-    """A mixture of normals in each row."""
-
-    weights: Floats
-    means: Floats
-    sds: Floats
-
-    @property
-    def mean(self) -> Floats:
-        return np.vecdot(self.weights, self.means)
-
-    @property
-    def sd(self) -> Floats:
-        return np.sqrt(np.vecdot(self.weights, self.sds**2 + (self.means.T - self.mean).T ** 2))
-
-    def cdf(self, x: Floats) -> Floats:
-        return np.vecdot(self.weights, special.ndtr((x[:, None] - self.means) / self.sds))
-
-    def density(self, x: Floats) -> Floats:
-        z = (x[:, None] - self.means) / self.sds
-        return np.vecdot(self.weights / self.sds, np.exp(-z * z / 2)) / math.sqrt(2 * math.pi)
-
-    def quantile(self, share: float) -> Floats:
-        """Newton's method on the normal score, kept inside a bracket that two modes need."""
-        target = special.ndtri(share)
-        own = self.means + target * self.sds
-        low, high, x = own.min(axis=1), own.max(axis=1), np.vecdot(self.weights, own)
-        found, active, part = x.copy(), np.arange(len(x)), self
-        for attempt in range(100):
-            score = special.ndtri(part.cdf(x).clip(1e-15, 1 - 1e-15))
-            low, high = np.where(score < target, x, low), np.where(score < target, high, x)
-            slope = part.density(x) * math.sqrt(2 * math.pi) * np.exp(score**2 / 2)
-            step = x + (target - score) / np.maximum(slope, 1e-200)
-            # Convergence is quadratic, so the step after this miss leaves about its square.
-            going = np.abs(score - target) > 1e-4
-            trusted = (low <= step) & (step <= high) & (attempt < 12)
-            found[active] = x = np.where(trusted, step, np.where(going, (low + high) / 2, x))
-            if not going.any():
-                break
-            if not going.all():
-                active, low, high, x = active[going], low[going], high[going], x[going]
-                part = Mixture(part.weights[going], part.means[going], part.sds[going])
-        return found
+def normal_mixture(weights: Floats, means: Floats, variances: Floats) -> Scalar:
+    """Components run along the first axis."""
+    return Scalar(weights, means, variances, np.full(weights.shape[1], NORMAL_DF))
 
 
 @dataclasses.dataclass(frozen=True)
 class Student:
     """What the mixture comes to when the slope has no prior."""
 
-    mean: Floats
+    centre: Floats
     scale: Floats
     df: Floats
 
-    @property
+    def mean(self) -> Floats:
+        return self.centre
+
     def sd(self) -> Floats:
         inflation = np.sqrt(self.df / np.maximum(self.df - 2, 1e-300))
         return np.where(self.df > 2, self.scale * inflation, np.inf)
 
     def cdf(self, x: Floats) -> Floats:
-        return special.stdtr(self.df, (x - self.mean) / self.scale)
+        return special.stdtr(self.df, (x - self.centre) / self.scale)
 
-    def density(self, x: Floats) -> Floats:
-        z, df = (x - self.mean) / self.scale, self.df
+    def pdf(self, x: Floats) -> Floats:
+        z, df = (x - self.centre) / self.scale, self.df
         constant = self.scale * np.sqrt(df) * special.beta(0.5, df / 2)
         return (1 + z * z / df) ** (-(df + 1) / 2) / constant
 
     def quantile(self, share: float) -> Floats:
         distinct, which = np.unique(self.df, return_inverse=True)
-        return self.mean + self.scale * special.stdtrit(distinct, share)[which]
+        return self.centre + self.scale * special.stdtrit(distinct, share)[which]
 
 
-Belief = Mixture | Student
+Distribution = Scalar | Student
 
 
-def beliefs(lines: Lines, prior: Prior, years: Floats) -> Iterator[tuple[Ints, Belief, Belief]]:
+def posteriors(
+    lines: LineStatistics, prior: Prior, years: Floats
+) -> Iterator[tuple[Ints, Distribution, Distribution]]:
     """In chunks: the rows, their slopes, and their future measurements at `years`."""
-    lead = years - lines.mean_time
+    offset = years - lines.mean_time
     if np.isinf(prior.sd).all():
         df = lines.df + prior.c0
-        noise = np.sqrt((lines.squares + prior.d0) / df)
-        leverage = np.sqrt(1 + 1 / lines.count + lead**2 / lines.spread)
+        noise = np.sqrt((lines.rss + prior.d0) / df)
+        leverage = np.sqrt(1 + 1 / lines.count + offset**2 / lines.sxx)
         yield (
             np.arange(len(lines)),
-            Student(lines.slope, noise / np.sqrt(lines.spread), df),
-            Student(lines.mean + lead * lines.slope, noise * leverage, df),
+            Student(lines.slope, noise / np.sqrt(lines.sxx), df),
+            Student(lines.mean + offset * lines.slope, noise * leverage, df),
         )
         return
     for rows, u in _grids(lines, prior):
-        part, ahead = lines[rows], lead[rows, None]
+        part, ahead = lines[rows], offset[rows]
         slope = _slope_mixture(part, prior[rows], u)
-        noise = np.exp(u) * (1 + 1 / part.count[:, None])
-        centres = part.mean[:, None] + ahead * slope.means
-        yield (
-            rows,
-            slope,
-            Mixture(slope.weights, centres, np.sqrt(noise + (ahead * slope.sds) ** 2)),
-        )
+        variances = np.exp(u) * (1 + 1 / part.count) + ahead**2 * slope.squared_scale
+        yield rows, slope, normal_mixture(slope.weight, part.mean + ahead * slope.centre, variances)
 
 
-def _grids(lines: Lines, prior: Prior) -> Iterator[tuple[Ints, Floats]]:
+def _grids(lines: LineStatistics, prior: Prior) -> Iterator[tuple[Ints, Floats]]:
     """Rows that need about as many nodes share a chunk. No row's nodes depend on another's."""
-    shape, rate = (lines.df + prior.c0) / 2, (lines.squares + prior.d0) / 2
-    conflict = lines.spread * (lines.slope - prior.mean) ** 2 / 2
+    shape, rate = (lines.df + prior.c0) / 2, (lines.rss + prior.d0) / 2
+    conflict = lines.sxx * (lines.slope - prior.mean) ** 2 / 2
     # Every mode lies between the noise that the residuals show and the noise that would explain
     # the conflict with the prior too. Beyond, the integrand falls like a gamma density.
     left, right = DEPTH / (shape + 0.5), DEPTH / shape
@@ -161,37 +119,34 @@ def _grids(lines: Lines, prior: Prior) -> Iterator[tuple[Ints, Floats]]:
     for count in np.unique(nodes):
         alike = np.flatnonzero(nodes == count)
         for rows in np.array_split(alike, min(len(alike), len(alike) * count // CHUNK_CELLS + 1)):
-            yield rows, low[rows, None] + (high - low)[rows, None] * np.linspace(0, 1, count)
+            yield rows, low[rows] + (high - low)[rows] * np.linspace(0, 1, count)[:, None]
 
 
-def _slope_mixture(lines: Lines, prior: Prior, u: Floats) -> Mixture:
-    noise, gap = np.exp(u), (lines.slope - prior.mean)[:, None]
-    own, before = noise / lines.spread[:, None], prior.sd[:, None] ** 2
+def _slope_mixture(lines: LineStatistics, prior: Prior, u: Floats) -> Scalar:
+    noise, gap = np.exp(u), lines.slope - prior.mean
+    own, before = noise / lines.sxx, prior.sd**2
     both = own + before
     log_weights = -0.5 * (
-        (lines.df + prior.c0)[:, None] * u
-        + (lines.squares + prior.d0)[:, None] / noise
-        + np.log(both)
-        + gap**2 / both
+        (lines.df + prior.c0) * u + (lines.rss + prior.d0) / noise + np.log(both) + gap**2 / both
     )
-    pull = before / both
-    means = prior.mean[:, None] + pull * gap
-    return Mixture(special.softmax(log_weights, axis=1), means, np.sqrt(pull * own))
+    share = before / both
+    weights = special.softmax(log_weights, axis=0)
+    return normal_mixture(weights, prior.mean + share * gap, share * own)
 
 
 def summarise(
-    lines: Lines, prior: Prior, years: Floats, *, quartiles: bool = False
+    lines: LineStatistics, prior: Prior, years: Floats, *, quartiles: bool = False
 ) -> dict[str, Floats]:
     """Columns for each line's slope, and for a measurement of its eye at `years`."""
     columns: dict[str, Floats] = {}
-    for rows, slope, future in beliefs(lines, prior, years):
+    for rows, slope, future in posteriors(lines, prior, years):
         part = {
-            "slope": slope.mean,
-            "slope_sd": slope.sd,
+            "slope": slope.mean(),
+            "slope_sd": slope.sd(),
             "slope_lower": slope.quantile(LIMITS[0]),
             "slope_upper": slope.quantile(LIMITS[1]),
             "p_progressing": slope.cdf(np.zeros(len(rows))).clip(0, 1),
-            "predicted": future.mean,
+            "predicted": future.mean(),
             "lower": future.quantile(LIMITS[0]),
             "upper": future.quantile(LIMITS[1]),
         }
@@ -200,3 +155,13 @@ def summarise(
         for name, values in part.items():
             columns.setdefault(name, np.empty(len(lines)))[rows] = values
     return columns
+
+
+def least_squares_columns(
+    lines: LineStatistics, noise: float | Floats, years: Floats
+) -> dict[str, Floats]:
+    """The same by least squares. Values that lie exactly on a line take the variance `noise`."""
+    plain = summarise(lines.imputed(noise), Prior.flat(len(lines)), years)
+    plain["p"] = 1 - plain.pop("p_progressing")
+    del plain["slope_sd"]
+    return {"ols_intercept": lines.intercept} | {f"ols_{n}": v for n, v in plain.items()}

@@ -14,6 +14,14 @@ from stanprog.core.arrays import Floats, Ints
 TIE = 1e-11
 # A bracket is split off centre, so that no probe lands on a round slope that many pairs share.
 SPLIT = 0.4 * math.sqrt(1.5)
+SCALE_FIGURES = (
+    "scale",
+    "scale_lower",
+    "scale_upper",
+    "scale_lower_by_patient",
+    "scale_upper_by_patient",
+    "scale_intercept",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,14 +33,14 @@ class Kendall:
     p: float
     p_by_patient: float
 
-    @property
-    def positive(self) -> bool:
-        return self.tau > 0 and self.p < 0.05
+
+def is_positive(tau: float, p: float) -> bool:
+    return tau > 0 and p < 0.05
 
 
 def kendall(x: Floats, y: Floats, patient: Ints) -> Kendall:
     """A measure that never varies is related to nothing."""
-    if np.ptp(x) == 0 or np.ptp(y) == 0:
+    if len(x) < 3 or np.ptp(x) == 0 or np.ptp(y) == 0:
         return Kendall(0.0, 0.0, 1.0, 1.0)
     tau, p = stats.kendalltau(x, y, method="asymptotic")
     agreeing, opposed = (swaps_per_point(np.lexsort([v, x]), np.lexsort([x, v])) for v in (-y, y))
@@ -96,9 +104,9 @@ class AbsoluteSlopes:
             probe = self._probe(low + share * (high - low))
             self._probes.insert(at, probe)
             if probe[1] in (below, under):
-                self._fence(rank, few)
+                self._bracket_tie(rank, few)
 
-    def _fence(self, rank: int, few: int) -> None:
+    def _bracket_tie(self, rank: int, few: int) -> None:
         """A probe that passes no slope suggests one that very many pairs share.
 
         A sample of the rows shows which, and a probe on either side of it saves the bisection.
@@ -149,11 +157,6 @@ class AbsoluteSlopes:
             return np.sort(np.abs((self.y[i] - self.y[j]) / (self.x[i] - self.x[j])))
 
 
-def median_slope(x: Floats, y: Floats) -> float:
-    """The equivariant Passing-Bablok slope, or NaN when a measure never varies."""
-    return AbsoluteSlopes(x, y).quantile(0.5) if np.ptp(x) and np.ptp(y) else math.nan
-
-
 def passing_bablok(x: Floats, y: Floats, patient: Ints) -> dict[str, float]:
     """The slope, its line's intercept, and 95% limits with rows or patients as independent.
 
@@ -184,3 +187,15 @@ def passing_bablok(x: Floats, y: Floats, patient: Ints) -> dict[str, float]:
         "scale_upper_by_patient": by_patient[1],
         "scale_intercept": float(np.median(y - slope * x)),
     }
+
+
+def relation(x: Floats, y: Floats, patient: Ints, scale: float | None) -> dict[str, float]:
+    """Kendall's test, and the scale: the one given, or else Passing-Bablok's if the test passes."""
+    test, found = kendall(x, y, patient), {}
+    if scale is not None:
+        found = {"scale": scale}
+        found["scale_intercept"] = float(np.median(y - scale * x)) if len(x) else math.nan
+    elif is_positive(test.tau, test.p):
+        found = passing_bablok(x, y, patient)
+    figures = {f"kendall_{name}": value for name, value in vars(test).items()}
+    return dict.fromkeys(SCALE_FIGURES, math.nan) | found | figures
