@@ -1,0 +1,1 @@
+"""Pointwise visual fields: where an eye is getting worse."""

@@ -1,0 +1,157 @@
+"""`fields`, and `predict` from its model."""
+
+import dataclasses
+import math
+import os
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from stanprog.analyses.fields.options import FieldsOptions
+from stanprog.analyses.fields.population import Geometry, Model, Population
+from stanprog.analyses.fields.score import Scorer, score
+from stanprog.analyses.fields.series import Fields, read_fields
+from stanprog.analyses.fields.stored import model_json, population_for, restored
+from stanprog.core.digits import interval, number
+from stanprog.core.errors import InputError, counted
+from stanprog.core.options import takes
+from stanprog.core.result import Result
+from stanprog.engine.context import running
+from stanprog.visits.field_grids import Grid
+from stanprog.visits.field_normals import Normals, normals_for
+from stanprog.visits.files import Source
+
+
+@takes(FieldsOptions)
+def fit_fields(data: Source, **options: Any) -> Result:
+    """Each location's rate of change, and each eye's test of progression.
+
+    `data` is a table of visual fields, or a folder of DICOM files. The tables are `eyes`,
+    `locations`, `sectors`, `tests`, `points`, `population`, `excluded` and, with `at`, `forecast`.
+    """
+    chosen = FieldsOptions.given(options)
+    with running(chosen):
+        fields = read_fields(data, chosen)
+        _require_patients(fields, chosen.page)
+        normals, geometry = normals_for(chosen, fields.grid), Geometry.of(fields.grid)
+        patient = fields.visits.eyes["patient_index"].to_numpy()
+        found = population_for(fields.series, patient, geometry, chosen)
+        model = Model(Population.of(found["parameters"]), geometry)
+        tables, notes = _scored(model, fields, normals, chosen)
+    if not found["eyes"]:
+        notes.append(f"The population is the shipped one, fitted to {found['fitted_to']}.")
+    return _result(
+        chosen,
+        fields,
+        tables | {"population": found["table"]},
+        {"fitted_eyes": found["eyes"], "from_cache": found["from_cache"]},
+        problems=found["problems"],
+        notes=notes,
+        model=model_json(found, fields, normals, chosen),
+    )
+
+
+def predict_fields(
+    model: Mapping[str, Any], data: Source, options: Mapping[str, Any], name: str = "The model"
+) -> Result:
+    """Score new eyes under a model.json, which errors call by its `name`."""
+    population, grid, normals, reading, orientation = restored(model, name)
+    given = {key: value for key, value in options.items() if value is not None}
+    if given.get("time", reading["time"]) != reading["time"]:
+        reading |= {"time_unit": None, "date_format": None}  # They belong to the model's column.
+    chosen = FieldsOptions.given(reading | given)
+    with running(chosen):
+        fields = read_fields(data, chosen, grid=grid, usual=orientation, lenient=True)
+        normals = normals_for(chosen, fields.grid) if chosen.normals_file else normals
+        tables, notes = _scored(
+            Model(population, Geometry.of(fields.grid)), fields, normals, chosen
+        )
+    failed = "The model failed its convergence checks when it was fitted. Fit it again."
+    return _result(
+        chosen,
+        fields,
+        tables,
+        {"kind": "fields", "unit": "dB", "forecasts": len(tables.get("forecast", ()))},
+        "predict",
+        problems=[failed] * (not model.get("converged")),
+        notes=["The model was fitted to simulated data."] * bool(model.get("simulated")) + notes,
+    )
+
+
+def forecast_fields(
+    result: Result, data: Source | None, options: Mapping[str, Any]
+) -> pd.DataFrame:
+    """`Result.predict`. Without data, it forecasts the eyes that were fitted."""
+    if options.get("at") is None:
+        raise InputError("Give the years to forecast, such as at=[1, 2, 5].")
+    model = dict(result.model or {})
+    if data is None:
+        points = result.points[["patient", "eye", "years", "location", "sensitivity"]]
+        places = Grid.restored(model["grid"]).locations[["location", "x", "y"]]
+        data = points.merge(places, how="left").drop(
+            columns=[] if any(result.eyes["eye"]) else "eye"
+        )
+        columns = {"time": "years", "time_unit": "years", "field_points": "sensitivity"}
+        model |= {"columns": columns | {"orientation": None}, "rules": {}}
+        options = {"orientation": "mirrored", **options}
+    return predict_fields(model, data, options).forecast
+
+
+def _require_patients(fields: Fields, wanted: tuple[str, ...]) -> None:
+    for patient in set(wanted) - set(fields.visits.eyes["patient"]):
+        raise InputError(f"--page names '{patient}', who has no fields here. Check the identifier.")
+
+
+def _scored(
+    model: Model, fields: Fields, normals: Normals, options: FieldsOptions
+) -> tuple[dict[str, pd.DataFrame], list[str]]:
+    grid, notes, ages = fields.grid, list(fields.notes), fields.ages
+    lacking = "Deviations from normal, AGIS and CIGTS are empty"
+    if not normals.covers(grid):
+        notes.append(f"{lacking}: the normal values are for another grid. Add --normals-file.")
+        ages = ages * np.nan
+    elif np.isnan(ages).any():
+        notes.append(f"{lacking} where the age is unknown. Name its column with --age.")
+    scorer = Scorer.of(model, grid, options.at, options.seed)
+    tables = score(scorer, fields, normals.deviations(grid, fields.values, ages), options.alpha)
+    least = next(n for n in range(2, 9) if 1 / math.factorial(n) <= options.alpha)
+    if (tables["eyes"]["visits"] < least).any():
+        notes.append(f"An eye with fewer than {least} fields has too few orders to be flagged.")
+    return tables, notes
+
+
+def _result(
+    options: FieldsOptions,
+    fields: Fields,
+    tables: dict[str, pd.DataFrame],
+    figures: dict[str, Any],
+    command: str = "fields",
+    **parts: Any,
+) -> Result:
+    eyes = tables["eyes"]
+    figures = fields.visits.counts() | figures
+    figures |= {"grid": fields.grid.name, "orientation": fields.orientation}
+    figures |= {"progressing": eyes["progressing"].sum(), "mean_eye_slope": eyes["slope"].mean()}
+    recorded = dataclasses.replace(options, grid=options.grid and os.path.basename(options.grid))
+    return Result.of(
+        command, recorded, _headline(eyes, options.alpha), figures, tables=tables, **parts
+    )
+
+
+def _headline(eyes: pd.DataFrame, alpha: float) -> str:
+    if eyes["patient"].nunique() > 1:
+        return (
+            f"{eyes['progressing'].sum():,} of {counted(len(eyes), 'eye')} are progressing, at a "
+            f"false-alarm rate of {100 * alpha:g}%. The mean rate is "
+            f"{number(eyes['slope'].mean())} dB per year."
+        )
+    return " ".join(
+        {"OD": "The right eye", "OS": "The left eye"}.get(eye.eye, "The eye")
+        + (" is progressing" if eye.progressing else " is not shown to progress")
+        + (f" (p = {number(eye.p_value, 2)})" if eye.visits > 1 else "")
+        + ", with a mean rate of "
+        + f"{interval(eye.slope, eye.slope_lower, eye.slope_upper)} dB per year."
+        for eye in eyes.itertuples()
+    )

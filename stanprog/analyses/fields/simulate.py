@@ -1,0 +1,60 @@
+"""Visual fields drawn from the model."""
+
+import numpy as np
+import pandas as pd
+
+from stanprog.analyses.fields.population import Geometry, Model, Population, is_blind
+from stanprog.analyses.fields.stored import shipped
+from stanprog.core.arrays import Floats
+from stanprog.visits.field_grids import standard_grids
+
+YEARS = np.arange(10) / 2
+EYES_AT_ONCE = 5000
+HIGHEST_DB = 50
+
+
+def draw_eyes(
+    model: Model, years: Floats, eyes: int, rng: np.random.Generator
+) -> tuple[Floats, Floats]:
+    """Sensitivities (eyes, tests, locations), and the true slopes (eyes, locations)."""
+    p, shape = model.population, (eyes, len(model.hill))
+
+    def scales(median: float, spread: float) -> Floats:
+        return rng.lognormal(np.log(median), spread, (eyes, 1))
+
+    def surface(covariance: Floats, shift: float) -> Floats:
+        return rng.standard_normal(shape) @ np.linalg.cholesky(covariance).T - shift
+
+    def local(share: float, size: float) -> Floats:
+        return (rng.random(shape) < share) * rng.normal(-size, size, shape)
+
+    level = surface(model.level_covariance, p.level_shift) * scales(p.level_scale, p.level_spread)
+    level += model.hill + local(p.scotoma_share, p.scotoma_depth)
+    slope = surface(model.slope_covariance, p.slope_shift) * scales(p.slope_scale, p.slope_spread)
+    slope += local(p.fast_share, p.fast_rate)
+    slope *= p.relative_slope(level)
+    true = level[:, None] + slope[:, None] * (years - years.mean())[:, None]
+    noise = scales(p.noise_scale, p.noise_spread)[:, None] * p.relative_noise(true)
+    heights = scales(p.height_scale, p.height_spread) * rng.standard_normal((eyes, len(years)))
+    values = rng.normal(true, noise) + heights[:, :, None]
+    values += (rng.random(true.shape) < p.outlier_share) * rng.normal(0, p.outlier_sd, true.shape)
+    return np.maximum(values, 0), np.where(is_blind(level, slope, years), 0, slope)
+
+
+def simulate_pointwise(eyes: int, seed: int) -> pd.DataFrame:
+    """Ten half-yearly 24-2 fields from the shipped population. Left eyes are as printed."""
+    rng, grid = np.random.default_rng(seed), standard_grids()["24-2"]
+    model = Model(Population.of(shipped()["parameters"]), Geometry.of(grid))
+    values, slopes = np.zeros((eyes, len(YEARS), len(grid)), np.int8), np.zeros(eyes)
+    for start in range(0, eyes, EYES_AT_ONCE):
+        part = slice(start, start + EYES_AT_ONCE)
+        drawn, slope = draw_eyes(model, YEARS, len(values[part]), rng)
+        values[part, :, grid.seeing] = np.minimum(drawn, HIGHEST_DB).round()
+        slopes[part] = slope.mean(axis=1)
+    values[1::2] = values[1::2][:, :, grid.mirror]
+    eye = np.repeat(np.arange(eyes), len(YEARS))
+    years = np.tile(YEARS, eyes)
+    tests = {"patient": eye // 2 + 1, "eye": np.array(["OD", "OS"])[eye % 2], "years": years}
+    tests["age"] = rng.integers(45, 80, eyes)[eye // 2] + years
+    points = {f"l{i + 1}": column for i, column in enumerate(values.reshape(-1, len(grid)).T)}
+    return pd.DataFrame(tests | points | {"true_slope": slopes[eye].round(4), "simulated": True})
