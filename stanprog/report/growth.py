@@ -88,12 +88,6 @@ def _risk_factors(page: Page, result: Result) -> None:
             else "The table of the model, below, gives these effects again from the posterior, "
             "which also rests on the priors."
         )
-    if "groups" in result.tables:
-        page.text(
-            "The groups appear here as coefficients. Their contrasts above differ a little, "
-            "because those compare the means of the eyes' own rates at the estimated λ. Quote the "
-            "contrasts."
-        )
 
 
 def _onset(page: Page, result: Result) -> None:

@@ -21,9 +21,9 @@ def build(result: Result) -> Page:
     effect = (
         "scales every eye's slope" if settings["effect"] == "scale" else "shifts the mean slope"
     )
-    source = "drawn from their posterior" if settings["assurance"] else "at their estimates"
+    source = "are drawn anew for each trial" if settings["assurance"] else "are taken as known"
     page.text(
-        f"Treatment {effect}, and the model's parameters are {source}. By the end "
+        f"Treatment {effect}, and the rates' mean and SD {source}. By the end "
         f"{settings['dropout']:.0%} of patients have left, for reasons unrelated to their eyes. "
         f"The test is two-sided at {settings['alpha']:g}, and compares the arms' mean "
         "least-squares slopes, with fellow eyes averaged and short series weighted down."

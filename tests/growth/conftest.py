@@ -33,6 +33,7 @@ def quick():
             "checks": False,
             "progress": False,
         }
+        light["lambda_grid"] = (0.4, 0.5)  # It widens as needed. Far powers are slow to fit.
         return stanprog.fit_growth(visits, **(light | options))
 
     return fit

@@ -52,6 +52,12 @@ def test_every_table_gives_an_effect_the_same_interval(history):
     np.testing.assert_allclose(rows[limits], factors[limits])
 
 
+def test_draws_of_the_eyes_rates_fill_their_intervals(history):
+    draws, eyes = history.slope_draws(400).to_numpy(), history.eyes
+    lower, upper = eyes[["sqrt_area_rate_lower", "sqrt_area_rate_upper"]].to_numpy().T
+    assert ((lower < draws) & (draws < upper)).mean() == pytest.approx(0.95, abs=0.005)
+
+
 def test_a_trial_sized_from_it_needs_about_112_per_arm(history):
     found = stanprog.power(history, slowing=0.2, years=3, visits=5, power=0.9).summary
     assert found["per_arm"] == pytest.approx(112, abs=6)
@@ -161,6 +167,13 @@ def test_imputed_eyes_keep_an_effect_and_are_forecast():
     first, second = (fit.risk_factors.iloc[1] for fit in (whole, pooled))
     assert abs(second["estimate"] - first["estimate"]) < first["sd"]
     assert pooled.summary["eyes_imputed"] > 20 and len(pooled.predict(at=[3])) == 80
+
+
+def test_a_large_cohort_is_checked_on_a_sample_of_its_own_last_visits(atrophy, monkeypatch):
+    monkeypatch.setattr("stanprog.analyses.growth.default.SAMPLED_EYES", 40)
+    held = fast(atrophy, checks=True, lambda_=0.45, noise="constant").holdout
+    last = atrophy.groupby(EYE).tail(1)
+    assert 20 < len(held) == len(held.merge(last, on=[*EYE, "area"])) < 60
 
 
 def test_options_choose_the_model():

@@ -16,7 +16,7 @@ def estimates(fit):
 
 
 def test_without_covariates_it_is_lme4(quick, atrophy, lme4):
-    fit, wanted = quick(atrophy, age="age", lambda_=0.4), lme4["no_covariates"]
+    fit, wanted = quick(atrophy, age="age", lambda_=0.4, lambda_grid=(0, 1)), lme4["no_covariates"]
     np.testing.assert_allclose(fit.lambda_profile["lambda"], lme4["lambda_grid"])
     heights = fit.lambda_profile["log_likelihood"]
     np.testing.assert_allclose(heights, wanted["log_likelihood"], atol=1e-3, rtol=0)
@@ -31,7 +31,7 @@ def test_without_covariates_it_is_lme4(quick, atrophy, lme4):
 
 @pytest.mark.parametrize("method", ["ml", "iterated"])
 def test_with_covariates_it_is_lme4(quick, atrophy, risks, lme4, method):
-    fit = quick(atrophy, covariates=risks, lambda_=0.45, method=method)
+    fit = quick(atrophy, covariates=risks, lambda_=0.45, method=method, lambda_grid=(0, 1))
     wanted = lme4["covariates_direct" if method == "ml" else "covariates_iterated"]
     found = estimates(fit)[["rate", "rate:hypercholesterolemia", "rate:hypertension"]]
     assert list(found) == pytest.approx(list(wanted["coefficients"].values()), abs=1e-4)
@@ -101,7 +101,7 @@ def test_eyes_that_differ_in_growth_prompt_a_random_slope(quick):
 
 
 def test_a_best_power_past_the_edge_widens_the_grid(quick, risks):
-    fit = quick(simulate_atrophy(100, 5, power=-0.2), covariates=risks)
+    fit = quick(simulate_atrophy(100, 5, power=-0.2), covariates=risks, lambda_grid=(0, 0.1))
     best = fit.lambda_profile["aic"].idxmin()
     assert 0 < best < len(fit.lambda_profile) - 1
     assert fit.summary["lambda_lower"] < -0.2 < fit.summary["lambda_upper"] < 0
@@ -112,14 +112,14 @@ def test_a_best_power_past_the_edge_widens_the_grid(quick, risks):
 
 def test_a_wider_grid_computes_only_what_is_new(quick, monkeypatch):
     visits, starts, refit = simulate_atrophy(60, 8), [], maximum.refit
-    narrow = quick(visits, bootstrap=20)
+    narrow = quick(visits, bootstrap=20, lambda_grid=(0, 1))
 
     def recorded(program, peak, points, *rest, **options):
         starts.extend(points[:, 0])
         return refit(program, peak, points, *rest, **options)
 
     monkeypatch.setattr(maximum, "refit", recorded)
-    assert quick(visits, bootstrap=20).summary["from_cache"] and not starts
+    assert quick(visits, bootstrap=20, lambda_grid=(0, 1)).summary["from_cache"] and not starts
     wide = quick(visits, bootstrap=20, lambda_grid=(0, 1.35))
     assert sorted(starts) == pytest.approx(np.arange(21, 28) / 20)
     pd.testing.assert_frame_equal(wide.lambda_profile[:21], narrow.lambda_profile)

@@ -114,7 +114,7 @@ def test_imputed_values_are_possible_ones_and_shared_by_fellow_eyes():
 
 def test_the_bayesian_fit_pools_imputations_and_complete_cases_are_an_option(quick):
     visits = without(simulate_atrophy(60, 3), "hypertension", 0.25, 1)
-    options = {"covariates": "hypertension", "lambda_": 0.45, "lambda_step": 0.25}
+    options = {"covariates": "hypertension", "lambda_": 0.45, "lambda_step": 0.1}
     pooled = quick(visits, method="auto", imputations=2, bootstrap=20, **options)
     complete = quick(visits, imputations=0, **options)
     assert pooled.converged and pooled.eyes["disease_age"].notna().all()
@@ -126,6 +126,6 @@ def test_the_bayesian_fit_pools_imputations_and_complete_cases_are_an_option(qui
 def test_bootstrap_samples_that_miss_a_rare_category_are_left_out_and_reported(quick):
     visits = simulate_atrophy(40, 1)
     visits["rare"] = (visits["patient"] == "SIM000001").astype(int)
-    fit = quick(visits, covariates="rare", bootstrap=100, lambda_step=0.25)
+    fit = quick(visits, covariates="rare", bootstrap=100)
     assert 22 < fit.summary["bootstrap_incomplete"] < 52  # 100 / e, within three standard errors
     assert any("rare category" in note for note in fit.summary["notes"])

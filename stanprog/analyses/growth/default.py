@@ -19,7 +19,7 @@ from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.posterior import MixedModel
 from stanprog.analyses.growth.summaries import DIAGNOSTICS, describe, risk_factors, with_clinical
 from stanprog.analyses.growth.transformation import Power
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Flags, Floats
 from stanprog.core.bundle import Bundle
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
@@ -41,6 +41,8 @@ from stanprog.visits.cohort import Cohort
 
 # Values of λ at which eyes are scored. A large cohort fixes λ well, and needs fewer.
 NODES, LARGE_COHORT_NODES = 8, 3
+# A sample of about this many eyes serves to follow the fit along λ, and to check its forecasts.
+SAMPLED_EYES = 2000
 
 
 class Part(NamedTuple):
@@ -63,7 +65,9 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
     refit = partial(_refit, scale, variant, _by_likelihood(options))
     cohorts = impute(areas, data.blocks, refit, [variant, power], options.imputations, options.seed)
     parts = spread(partial(_fit_part, variant, options), map(scale, cohorts))
-    joint = Joint.of(cohorts[0], variant, working, power, options)
+    sampled = _sampled(cohorts[0], options.seed)
+    sample = cohorts[0].only_eyes(sampled)
+    joint = Joint.of(sample, variant, working, power, options)
     model, first = _eye_model(joint, [part.found for part in parts], areas.eyes), parts[0].found
 
     public = partial(_public, joint, data.reference, at_area)
@@ -73,8 +77,8 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
     tables["lambda_profile"] = profile
     if variant.design.eye_columns:
         tables["risk_factors"] = risk_factors(estimates or draws, draws, at_area)
-    if options.checks and (held := _holdout(cohorts[0], joint, options)) is not None:
-        tables["holdout"] = held
+    if options.checks and (held := _holdout(sample, joint, options)) is not None:
+        tables["holdout"] = held.assign(line=np.flatnonzero(sampled[areas.eye])[held["line"]])
 
     answers = _answers(prepared, parts[0], tables, options)
     fitted = np.mean([fitted_values(p.found, p.cohort, p.assessed) for p in parts], axis=0)
@@ -117,6 +121,20 @@ def _answers(
     if not prepared.grouping:
         del answers.tables["visit_means"]
     return answers
+
+
+def _sampled(cohort: Cohort, seed: int) -> Flags:
+    """The eyes of random patients. It is all of them where a sample would lose a covariate."""
+    chances = np.random.default_rng(seed).random(cohort.patient[-1] + 1)
+    sampled = chances[cohort.patient] < SAMPLED_EYES / cohort.eyes
+    for rows in (
+        cohort.eye_design[sampled & (cohort.visits > 2)],
+        cohort.visit_design[sampled[cohort.eye]],
+    ):
+        design = np.column_stack([np.ones(len(rows)), rows])
+        if len(rows) < SAMPLED_EYES / 2 or np.linalg.matrix_rank(design) < design.shape[1]:
+            return np.ones(cohort.eyes, bool)
+    return sampled
 
 
 def _chosen(best: Power, options: GrowthOptions) -> Power:

@@ -14,11 +14,13 @@ from stanprog.analyses.growth.eyes import Question, score
 from stanprog.analyses.growth.lesions import BEFORE_LESION, measurable
 from stanprog.analyses.growth.paper.population import Parameters, draw_lines
 from stanprog.analyses.growth.paper.posterior import PaperModel
-from stanprog.analyses.growth.posterior import MixedModel
+from stanprog.analyses.growth.posterior import MixedModel, on_scale
+from stanprog.core.arrays import Floats
 from stanprog.core.bundle import plain, require_version
 from stanprog.core.errors import InputError
 from stanprog.mixed import boxcox
 from stanprog.mixed.design import Design
+from stanprog.mixed.eyes import draw_slopes
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.request import Request, Scored
 from stanprog.mixed.simulate import Effects
@@ -118,6 +120,21 @@ class GrowthModel:
         future.visit_design[line >= 0] = stated.visit_design[line[line >= 0]]
         return history, future
 
+    def rate_draws(self, request: Request, count: int, seed: int) -> Floats:
+        """Of √area at `at_area`, as (draws, eyes). The powers take the draws in turn."""
+        if not isinstance(self.eyes, MixedModel):
+            raise InputError("The paper's model has no draws of the eyes' rates. Use the default.")
+        history, powers = self._cohorts(request)[0], self.eyes.powers
+        draws = np.empty((count, history.eyes))
+        for node, (power, population) in enumerate(
+            zip(powers[:count], self.eyes.populations, strict=False)
+        ):
+            own = draws[node :: len(powers)]
+            task = partial(draw_slopes, len(own), seed * len(powers) + node)
+            own[:] = population.summarise(on_scale(history, power), [task])["draws"]
+            own *= boxcox.to_root(self.at_area or 1, power)
+        return draws
+
     def trial_eyes(self) -> TrialEyes:
         """On the Box-Cox scale, stretched so that slopes are those of √area at `at_area`."""
         whole, power = self.whole, self.eyes.power
@@ -155,6 +172,7 @@ def _paper_eyes(whole: Mapping[str, Any], model: PaperModel) -> TrialEyes:
         ),
         rates=whole.get("true_rates"),
         mean_se=float(rates.std()),
+        nested="patient_intercept_scale" in model.points.values,
     )
 
 

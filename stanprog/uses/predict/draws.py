@@ -5,6 +5,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from stanprog.analyses.growth.model import GrowthModel
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError
 from stanprog.core.options import Options
@@ -27,21 +28,23 @@ MOST_VALUES = 200_000_000
 def _fitted(result: Result) -> tuple[RatesModel, Cohort]:
     model = open_model(result)
     if not isinstance(model, RatesModel):
-        raise InputError("Only a fit of 'rates' has these draws.")
+        raise InputError("Only a fit of 'rates' has the patients' log-likelihood.")
     return model, cohorts(model, read_request(model, *as_input(result.details))[0])[0]
 
 
 def slope_draws(result: Result, draws: int, seed: int) -> pd.DataFrame:
-    model, cohort = _fitted(result)
-    if not 0 < draws * cohort.eyes <= MOST_VALUES:
+    model, eyes = open_model(result), result.eyes[["patient", "eye"]]
+    if not 0 < draws * len(eyes) <= MOST_VALUES:
         raise InputError(
-            f"draws must be from 1 to {MOST_VALUES // cohort.eyes:,} for so many eyes, not {draws}."
+            f"draws must be from 1 to {MOST_VALUES // len(eyes):,} for so many eyes, not {draws}."
         )
     with running(Options(progress=False)):
-        found = model.population.summarise(cohort, [partial(draw_slopes, draws, seed)])
-    return pd.DataFrame(
-        found["draws"], columns=pd.MultiIndex.from_frame(result.eyes[["patient", "eye"]])
-    )
+        if isinstance(model, GrowthModel):
+            found = model.rate_draws(read_request(model, *as_input(result.details))[0], draws, seed)
+        else:
+            rates, cohort = _fitted(result)
+            found = rates.population.summarise(cohort, [partial(draw_slopes, draws, seed)])["draws"]
+    return pd.DataFrame(found, columns=pd.MultiIndex.from_frame(eyes))
 
 
 def patient_log_likelihood(result: Result) -> tuple[list[str], Floats]:
