@@ -28,6 +28,7 @@ from stanprog.mixed.design import Design
 from stanprog.mixed.variant import Variant
 
 DEFAULT = Variant("student", True, True, design=Design(first_visit=True), same_day=True)
+SKEWED = dataclasses.replace(DEFAULT, family="loggamma")
 COVARIATES = Variant("gaussian", True, False, design=Design(["x"], ["z"]))
 # The least sampling that the product allows, and priors under which heavy tails are usual.
 SAMPLING = {"chains": 2, "min_ess": 100}
@@ -37,7 +38,10 @@ ROWS = {
     "rates-small": partial(rates, eyes=50, variant=DEFAULT),
     "rates-nuts": partial(rates, eyes=15, variant=DEFAULT, method="nuts"),
     "gaussian": partial(rates, eyes=500, variant=COVARIATES),
-    "loggamma": partial(rates, eyes=40, variant=dataclasses.replace(DEFAULT, family="loggamma")),
+    "loggamma": partial(
+        rates, eyes=60, variant=dataclasses.replace(SKEWED, nested=False, same_day=False)
+    ),
+    "loggamma-nested": partial(rates, eyes=40, variant=SKEWED),
     "sech": partial(rates, eyes=300, variant=Variant("sech", False, False)),
 }
 
