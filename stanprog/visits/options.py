@@ -41,8 +41,8 @@ class FileOptions(Options):
     sheet: str | None = option(
         None, "Excel sheet or R data frame (default: the one that has the columns)."
     )
-    subgroup: str | None = option(
-        None, "Keep only the eyes with this baseline value, such as 'diagnosis=POAG'."
+    subgroup: tuple[str, ...] = option(
+        (), "Keep only the eyes with this baseline value, such as 'diagnosis=POAG'. Repeatable."
     )
     field_points: str | None = option(
         None,

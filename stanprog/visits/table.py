@@ -250,8 +250,8 @@ def visits_in(sheet: Sheet, measures: Sequence[str] = (), *, keep_empty: bool = 
         visits = visits.without_rows(flags, f"no '{name}' value")
     if eye_name:
         visits = visits.without_rows(eye == "", "the eye is blank, or both eyes")
-    if options.subgroup:
-        name, equals, level = map(str.strip, options.subgroup.partition("="))
+    for condition in options.subgroup:
+        name, equals, level = map(str.strip, condition.partition("="))
         if not (equals and level):
             raise InputError(f"--subgroup must look like 'diagnosis=POAG', not '{name}'.")
         others = visits.groups(name).str.lower() != tidy(level).lower()

@@ -72,7 +72,6 @@ def test_the_demo_writes_the_promised_files_and_says_it_is_simulated(cli, tmp_pa
         (["rates", "absent.csv", "--min_visits", "3"], "Did you mean '--min-visits'"),
         (["rates", "absent.csv", "--patient", "Patient", "ID"], "quotes"),
         (["rates", "absent.csv", "--outcome", "y", "--valid-range", "-4,-9"], "a low and a higher"),
-        (["rates", "absent.csv", "--subgroup", "a=1", "--subgroup", "b=2"], "only once"),
         (["simulate", "rnfl", "--out", "cohort.xlsx"], "written as CSV"),
     ],
 )
