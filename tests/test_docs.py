@@ -25,7 +25,8 @@ def documented(command):
         )
     )
     builds_on = {
-        "predict": ["rates", "growth"],
+        "predict": ["rates", "growth", "fields"],
+        "backtest": ["fields"],
         "appraise": ["distribution"],
         "shrink": ["rates"],
         "distribution": ["rates"],

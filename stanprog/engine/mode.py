@@ -61,7 +61,7 @@ def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
     first = target.each("start").astype(float)
 
     def climb(start: Floats, least_gain: float = tolerance / 1000) -> Mode:
-        return _examine(target, cmdstan.optimise(target, start, use_prior, least_gain), use_prior)
+        return examine(target, cmdstan.optimise(target, start, use_prior, least_gain), use_prior)
 
     # The last digits cost many steps and seldom matter, so only a restart insists on them.
     mode = climb(first, tolerance / 30)
@@ -78,7 +78,7 @@ def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
     return mode
 
 
-def _examine(target: Target, point: Floats, use_prior: bool) -> Mode:
+def examine(target: Target, point: Floats, use_prior: bool) -> Mode:
     """The covariance is the inverse of minus the Hessian, from differences of gradients."""
     steps = np.where(np.isfinite(target.each("lower")), BOUNDED_STEP, FREE_STEP)
     points = target.constrain(target.unconstrain(point) + np.vstack([0 * steps, np.diag(steps)]))[0]

@@ -17,6 +17,7 @@ from stanprog.report.page import GREY, Page
 NAMES = {
     "least_squares": "Least squares",
     "no_change": "No change",
+    "fields": "Pointwise model",
     "gaussian": "Gaussian",
     "student": "Student",
     "loggamma": "Log-gamma",

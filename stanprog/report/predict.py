@@ -6,6 +6,7 @@ import pandas as pd
 
 from stanprog.core.digits import interval, number
 from stanprog.core.result import Result
+from stanprog.report import fields
 from stanprog.report.page import COLOURS, Page
 from stanprog.report.parts import cohort_sentence, outcome_label, probabilities
 
@@ -25,6 +26,8 @@ FORECAST_COLUMNS = NAMING | {"years": "Years", "predicted": "Forecast (95% inter
 
 
 def build(result: Result) -> Page:
+    if result.summary["kind"] == "fields":
+        return fields.build(result)
     page = Page(f"Forecasts: {result.summary['settings']['outcome']}", result.summary)
     eyes = [eye for _, eye in result.details["shown"].groupby("eye_index", sort=False)]
     columns = min(len(eyes), 3)

@@ -49,8 +49,8 @@ class FittedModel(Protocol):
     def stored(self) -> dict[str, Any]: ...
 
 
-def open_model(source: ModelSource) -> FittedModel:
-    """From a result, a model.json or the folder that holds one."""
+def stored_model(source: ModelSource) -> tuple[Any, str]:
+    """The contents of a result's model, a model.json or its folder, and what errors call it."""
     stored: Any = source.model if isinstance(source, Result) else source
     name = "The model"
     if isinstance(source, str | os.PathLike):
@@ -60,6 +60,17 @@ def open_model(source: ModelSource) -> FittedModel:
             raise InputError(f"There is no file {name}. Give the model.json of a finished fit.")
         with contextlib.suppress(ValueError, RecursionError):
             stored = json.loads(path.read_bytes()) if path.stat().st_size < MAX_BYTES else None
+    return stored, name
+
+
+def is_pointwise(stored: Any) -> bool:
+    """A model of whole visual fields follows no single outcome, so it is no `FittedModel`."""
+    return isinstance(stored, Mapping) and stored.get("kind") == "fields"
+
+
+def open_model(source: ModelSource) -> FittedModel:
+    """From a result, a model.json or the folder that holds one."""
+    stored, name = stored_model(source)
     if not isinstance(stored, Mapping) or f"{stored.get('kind')} model" not in HOOKS:
         raise InputError(f"{name} is not a model.json written by 'rates' or 'growth'. Give one.")
     try:

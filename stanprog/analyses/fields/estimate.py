@@ -22,8 +22,7 @@ from stanprog.engine import cmdstan
 from stanprog.engine.build import STAN
 from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
-from stanprog.engine.mode import Maximum, wald_table
-from stanprog.engine.mode import _examine as examine
+from stanprog.engine.mode import Maximum, examine, wald_table
 from stanprog.engine.target import Parameter, Target
 
 PROGRAM = STAN / "fields.stan"

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.analyses.fields.fit import forecast_fields, predict_fields
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
 from stanprog.core.errors import InputError, counted
@@ -15,7 +16,14 @@ from stanprog.mixed.request import Request
 from stanprog.mixed.stored_visits import as_input
 from stanprog.uses.predict.by_age import chance_by_age, patient_pages, require_few_pages
 from stanprog.uses.predict.options import PredictOptions
-from stanprog.uses.stored import FittedModel, ModelSource, inherited, open_model
+from stanprog.uses.stored import (
+    FittedModel,
+    ModelSource,
+    inherited,
+    is_pointwise,
+    open_model,
+    stored_model,
+)
 from stanprog.visits.ages import baseline_ages
 from stanprog.visits.covariates import complete_cases, per_visit
 from stanprog.visits.files import Source
@@ -30,11 +38,14 @@ SHOWN_EYES = 12
 
 @takes(PredictOptions)
 def predict(model: ModelSource, data: Source, **options: Any) -> Result:
-    """Score the eyes of `data` under a fitted rates or growth model, without refitting.
+    """Score the eyes of `data` under a fitted rates, growth or fields model, without refitting.
 
     `model` is a result, a model.json or its folder. Rows whose outcome is empty are
     forecast, and so are the times in `at`. The tables are `eyes`, `forecast` and `excluded`.
     """
+    contents, name = stored_model(model)
+    if is_pointwise(contents):
+        return predict_fields(contents, data, options, name)
     stored = open_model(model)
     with running(chosen := _options(stored, options)):
         request, notes = read_request(stored, data, options)
@@ -74,6 +85,8 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
 
 def forecast_from(result: Result, data: Source | None, options: dict[str, Any]) -> pd.DataFrame:
     """`Result.predict`. Without data, it forecasts the eyes that were fitted."""
+    if is_pointwise(result.model):
+        return forecast_fields(result, data, options)
     if data is None:
         open_model(result)
         if options.get("at") is None:

@@ -24,6 +24,7 @@ from stanprog.mixed.prepare import Prepared, gather_trajectories
 from stanprog.mixed.trajectory import Trajectory
 from stanprog.mixed.variant import Variant
 from stanprog.uses.validation.errors import error_tables
+from stanprog.uses.validation.field_backtest import backtest_fields
 from stanprog.uses.validation.options import BacktestOptions
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.covariates import HELD_OUT
@@ -56,6 +57,8 @@ def backtest(data: Source, **options: Any) -> Result:
     `forecasts` and `excluded`.
     """
     chosen = BacktestOptions.given(options)
+    if not chosen.outcome:
+        return backtest_fields(data, chosen)
     with running(chosen):
         prepared = gather_trajectories(data, chosen)
         lengths, notes = _lengths(prepared, chosen)

@@ -10,8 +10,10 @@ def _backtest(summary: Facts, said: Facts) -> str:
         if said["folds"] == "0"
         else f"the other patients, in {said['folds']} folds"
     )
+    pointwise = "Each location had its own line in a hierarchical model of the visual field."
+    model = pointwise if "grid" in summary else model_text(summary, said)
     return (
-        f"{model_text(summary, said)} Later visits were forecast from each eye's first "
+        f"{model} Later visits were forecast from each eye's first "
         f"{said['history']} visits, by models fitted to {fitted}. Intervals for the errors came "
         f"from {said['bootstrap']} resamples of patients."
     )

@@ -10,6 +10,13 @@ from stanprog.mixed.options import ModelOptions, TrajectoryOptions
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class BacktestOptions(TrajectoryOptions):
+    outcome: str = option(
+        "", "Column of the measurement. Without it, every point of --field-points is forecast."
+    )
+    grid: str | None = option(None, "Without --outcome: the fields' grid, as in 'fields'.")
+    population: Literal["auto", "fit", "shipped"] | None = option(
+        None, "Without --outcome: where the population comes from, as in 'fields'."
+    )
     history: tuple[int, ...] = option(
         (3, 4, 5, 6, 7), "Numbers of first visits to forecast from.", low=2, high=100
     )
