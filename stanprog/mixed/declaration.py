@@ -2,12 +2,12 @@
 
 from stanprog.core.declaration import Declaration, Facts, Simulator, Table
 
-# Options of the model that name input columns.
-COLUMNS = ("covariates", "visit_covariates", "rate_covariates", "change_at")
+# Options that name input columns: of a model of straight lines, and of any trajectory.
+LINE_COLUMNS = ("covariates", "visit_covariates")
+COLUMNS = (*LINE_COLUMNS, "rate_covariates", "change_at")
 # What the model's commands did in study files of older format versions.
-IMPLIED: dict[int, Facts] = {
-    1: {"same_day": False, "first_visit": False, "curve": 1, "censor": False}
-}
+LINE_IMPLIED: dict[int, Facts] = {1: {"same_day": False, "first_visit": False}}
+IMPLIED: dict[int, Facts] = {1: {**LINE_IMPLIED[1], "curve": 1, "censor": False}}
 # A release refuses a fit in which any coefficient, a group's included, rests on few patients.
 QUESTION_TABLES = {
     **dict.fromkeys(("effects", "contrasts", "interactions", "curve"), Table()),

@@ -87,9 +87,9 @@ def _measurements(
 def _lines(visits: Visits, values: pd.Series) -> tuple[pd.DataFrame, list[float], float]:
     """The eyes' levels and slopes, the variance that noise adds to each, and the noise's SD."""
     cohort = Cohort.of(visits, values.to_numpy(), [], []).only_visits(values.notna().to_numpy())
-    lines, counts = least_squares(cohort), cohort.reduced.visits
+    lines, counts = least_squares(cohort), cohort.visits
     level = np.where(counts == 1, cohort.total(cohort.outcome), lines.intercept)
-    spread = cohort.reduced.design[:, 2]
+    spread = np.sqrt(lines.sxx)
     # Slopes from short series are mostly noise.
     sound = (counts > 1) & (spread >= np.median(spread))
     noise = float(

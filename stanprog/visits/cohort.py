@@ -1,4 +1,4 @@
-"""A cohort as plain arrays, and each eye reduced to what the likelihood needs."""
+"""A cohort as plain arrays."""
 
 from __future__ import annotations
 
@@ -12,21 +12,6 @@ from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.visits import covariates
 from stanprog.visits.covariates import Term
 from stanprog.visits.table import Visits
-
-
-@dataclasses.dataclass(frozen=True)
-class Reduced:
-    """The QR reduction of `stan/eyes.stanfunctions`, for the outcome and each visit covariate.
-
-    The last axis of `projected` (eyes, 2, columns) and of `leftover` (visits,
-    columns) has the outcome first.
-    """
-
-    visits: Ints
-    design: Floats
-    projected: Floats
-    leftover: Floats
-    squares: Floats  # (eyes, columns, columns): cross-products of `leftover`
 
 
 @dataclasses.dataclass(frozen=True)
@@ -162,19 +147,3 @@ class Cohort:
         flat = per_visit.reshape(len(self.eye), int(np.prod(per_visit.shape[1:])))
         sums = [np.bincount(self.eye, column, self.eyes) for column in flat.T]
         return np.stack(sums, axis=-1).reshape(self.eyes, *per_visit.shape[1:]).astype(float)
-
-    @functools.cached_property
-    def reduced(self) -> Reduced:
-        count = np.bincount(self.eye, minlength=self.eyes)
-        mean_time = self.total(self.years) / np.maximum(count, 1)
-        centred = self.years - mean_time[self.eye]
-        root_n, spread = np.sqrt(count), np.sqrt(self.total(centred**2))
-        basis = np.column_stack(
-            [1 / root_n[self.eye], centred / np.where(spread > 0, spread, 1)[self.eye]]
-        )
-        columns = np.column_stack([self.outcome, self.visit_design])
-        projected = self.total(basis[:, :, None] * columns[:, None, :])
-        leftover = columns - np.einsum("vi,vic->vc", basis, projected[self.eye])
-        squares = np.stack([self.total(leftover * column[:, None]) for column in leftover.T], 1)
-        design = np.column_stack([root_n, root_n * mean_time, spread])
-        return Reduced(count, design, projected, leftover, squares)

@@ -64,13 +64,13 @@ def _numbers(values: Any) -> np.ndarray:
 
 
 def _date(days: Any, _: Mapping[str, Any]) -> Any:
-    return dates_from(np.floor(_numbers(days)), "1970-01-01", "D")
+    return dates_from(np.floor(_numbers(days)), "1970", "D")
 
 
 def _moment(seconds: Any, attributes: Mapping[str, Any]) -> Any:
     """The clock time in the column's own zone, so that midnight stays on its date."""
     zone = str(attributes.get("tzone", [""])[0]) or "UTC"
-    moments = pd.DatetimeIndex(dates_from(_numbers(seconds), "1970-01-01", "s"), tz="UTC")
+    moments = pd.DatetimeIndex(dates_from(_numbers(seconds), "1970", "s"), tz="UTC")
     return moments.tz_convert(zone).tz_localize(None).to_numpy()
 
 

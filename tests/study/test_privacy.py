@@ -33,7 +33,12 @@ ANALYSES = {
         {"outcome": "md", "bootstrap": 0, "studies": False, "deconvolve": False},
         ["by"],
     ),
-    "structure": ("paired", 40, {"outcome": "ms", "structure": "rim_area"}, ["age"]),
+    "structure": (
+        "paired",
+        40,
+        {"outcome": "ms", "structure": "rim_area", "method": "laplace", "longest_series": 3},
+        ["age"],
+    ),
     "risk": (
         "conversion",
         150,

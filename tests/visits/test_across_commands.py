@@ -21,7 +21,12 @@ def predict(data, **options):
         ("field", predict, {}, "eyes"),
         ("field", stanprog.shrink_rates, {"outcome": "md", "noise_sd": 1}, "eyes"),
         ("field", stanprog.fit_distribution, {"outcome": "md", **NAIVE}, "fits"),
-        ("paired", stanprog.fit_structure, {"outcome": "ms", "structure": "rim_area"}, "eyes"),
+        (
+            "paired",
+            stanprog.fit_structure,
+            {"outcome": "ms", "structure": "rim_area", "method": "laplace", "longest_series": 3},
+            "eyes",
+        ),
         ("conversion", stanprog.fit_risk, TREE, "nodes"),
     ],
 )

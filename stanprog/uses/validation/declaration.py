@@ -1,7 +1,14 @@
 """`backtest` and `detection`, for the command line, study files and releases."""
 
 from stanprog.core.declaration import Command, Declaration, Facts, Release, Table
-from stanprog.mixed.declaration import COLUMNS, IMPLIED, REFERENCES, model_text
+from stanprog.mixed.declaration import (
+    COLUMNS,
+    IMPLIED,
+    LINE_COLUMNS,
+    LINE_IMPLIED,
+    REFERENCES,
+    model_text,
+)
 
 
 def _backtest(summary: Facts, said: Facts) -> str:
@@ -61,8 +68,8 @@ DECLARATION = Declaration(
                 figures={"detection": ("detection",), "bias": ("bias",)},
                 summary=("rate_edges", "noise_sd"),
             ),
-            columns=COLUMNS,
-            implied=IMPLIED,
+            columns=LINE_COLUMNS,
+            implied=LINE_IMPLIED,
         ),
     },
     rank=20,
