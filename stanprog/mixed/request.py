@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -83,15 +83,16 @@ class Request:
         return both.sort_values(["eye_index", "years"], ignore_index=True)
 
 
-def delays(visits: Visits, reason: str | None) -> Floats:
-    """Years to each eye's first visit from its first row that was left out for `reason`, or 0."""
+def delays(visits: Visits, reason: str | None, end: Literal["min", "max"] = "min") -> Floats:
+    """Years to each eye's first visit from its first row that was left out for `reason`, or 0.
+
+    With `end` "max", they count from the last such row.
+    """
     rows = visits.rows
-    earliest = (
-        rows["time"].where(rows["reason"] == reason).groupby(rows["eye_key"]).transform("min")
-    )
+    left = rows["time"].where(rows["reason"] == reason).groupby(rows["eye_key"]).transform(end)
     first = visits.table["visit"] == 0
     return (
-        np.fmax((visits.table["time"] - visits.averaged(earliest.to_numpy()))[first], 0)
+        np.fmax((visits.table["time"] - visits.averaged(left.to_numpy()))[first], 0)
         .to_numpy()
         .round(10)
     )

@@ -72,6 +72,20 @@ def test_an_eye_whose_first_areas_are_0_keeps_its_clock(history, visits):
     assert len(late.merge(history.fitted, on=[*EYE, "years"])) == (late["area"] > 0).sum()
 
 
+def test_an_area_of_0_bounds_the_onset(visits):
+    """Graders miss lesions under 1 mm² here, so the lines reach back past the empty visits."""
+    missed = visits.assign(area=visits["area"].where(visits["area"] >= 1, 0))
+    fit = fast(missed, age="age")
+    began = missed[missed["area"] > 0].groupby(EYE)["years"].min().rename("began")
+    empty = missed.join(began, on=EYE).query("years < began").groupby(EYE)["years"].max()
+    for table in (fit.eyes, stanprog.predict(fit, missed, age="age").eyes):
+        eyes = table.join(empty, on=EYE, how="inner").join(began, on=EYE)
+        assert len(eyes) > 10
+        assert (-eyes["disease_age_upper"] >= eyes["years"] - 1e-9).all()
+        assert (-eyes["disease_age"] < eyes["began"]).all()
+        assert (eyes["disease_age_lower"] < eyes["disease_age_upper"]).all()
+
+
 def test_the_saved_model_scores_the_fitted_eyes_as_the_fit_did(history, visits, tmp_path):
     history.save(tmp_path)
     scored = stanprog.predict(tmp_path, visits, age="age", at=6, until=15)

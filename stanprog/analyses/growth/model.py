@@ -22,7 +22,7 @@ from stanprog.mixed import boxcox
 from stanprog.mixed.design import Design
 from stanprog.mixed.eyes import draw_slopes
 from stanprog.mixed.kernel.posterior import Population
-from stanprog.mixed.request import Request, Scored
+from stanprog.mixed.request import Request, Scored, delays
 from stanprog.mixed.simulate import Effects
 from stanprog.mixed.trial import TrialEyes, mixed_eyes
 from stanprog.mixed.variant import Variant
@@ -102,6 +102,7 @@ class GrowthModel:
             baseline_ages(visits, request.age, request.years) if request.age else None,
             request.until,
             future,
+            delays(visits, BEFORE_LESION, "max") * (history.visits > 0),
         )
         eyes, forecast = score(self.eyes, [history], question)
         names = visits.eyes[["patient", "eye"]].assign(visits=history.visits)
