@@ -1,7 +1,7 @@
 """Coverage of a patient-level covariate's effect on the slope when fellow eyes progress alike.
 
 Usage: python scripts/validate_pairing.py [COHORTS]
-Exits with 1 when the default model's coverage is beyond binomial error of 95%.
+Exits with 1 when the nested model's coverage is beyond binomial error of 95%.
 """
 
 import sys
@@ -23,8 +23,10 @@ TRUTH = RNFL | {
     "eye_slope_scale": SLOPE_SCALE * np.sqrt(1 - CORRELATION),
     "noise_scale": 2.0,
 }
-MODELS = {"default": {}, "--nest eye": {"nest": "eye"}}
+MODELS = {"nested": {}, "--nest eye": {"nest": "eye"}}
 SETTINGS = {"outcome": "rnfl", "covariates": "exposed", "chains": 2, "min_ess": 100}
+# The simulated noise has neither effect.
+SETTINGS |= {"same_day": False, "first_visit": False}
 RUN = {"jobs": 1, "cache": False, "progress": False}
 
 
@@ -78,7 +80,7 @@ def main(cohorts):
     print(f"{cohorts} simulated cohorts of {PATIENTS} patients. The true effect is {EFFECT}.")
     print(f"Fellow eyes' true slopes correlate at {np.corrcoef(np.vstack(slopes).T)[0, 1]:.3f}.")
     print(table.round(3).to_string(), f"Chance allows {low:.3f} to {high:.3f}.", sep="\n")
-    return int(not low <= table.loc["default", "coverage"] <= high)
+    return int(not low <= table.loc["nested", "coverage"] <= high)
 
 
 if __name__ == "__main__":

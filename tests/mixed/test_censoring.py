@@ -1,5 +1,7 @@
 """Censored visits against importance sampling, brms and a known truth."""
 
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -49,6 +51,27 @@ def test_an_eyes_posterior_and_likelihood_match_importance_sampling(family, name
     assert found["rate"][0, 0] == pytest.approx(mean, abs=0.15 * sd)
     assert found["rate"][1, 0] == pytest.approx(sd, rel=0.12)
     assert found["log_likelihood"][0, 0] == pytest.approx(np.log(weights.mean()), abs=0.2)
+
+
+@pytest.mark.parametrize("family", ["gaussian", "student"])
+def test_the_posterior_matches_brms(data, family):
+    """A fifth of the visits are at the floor. The bar is a quarter of a posterior SD.
+
+    Two parameters miss it, as docs/validation.md says. They are held where they stand.
+    """
+    misses = {("gaussian", "eye_intercept_scale"): 0.35, ("student", "tail_df"): 1.0}
+    reference = json.loads((data / "censored_brms.json").read_text())[family]
+    visits = pd.read_csv(data / "rnfl_simulated.csv", dtype={"patient": str})
+    paper = {"nest": "eye", "noise": "constant", "min_tail_df": 1, "family": family}
+    fit = stanprog.fit_rates(visits, outcome="rnfl", floor=70, **paper)
+    ours, eyes = fit.population.set_index("parameter"), fit.eyes.set_index("patient")
+    for name, (mean, sd) in reference["population"].items():
+        bar = misses.get((family, name), 0.25)
+        # Both means have Monte Carlo error, which is about 0.05 SD at an ESS of 400.
+        assert ours["estimate"][name] == pytest.approx(mean, abs=sd * (bar + 0.05)), name
+        assert ours["sd"][name] == pytest.approx(sd, rel=0.3), name
+    for patient, (mean, sd) in reference["eyes"].items():
+        assert eyes["slope"][patient] == pytest.approx(mean, abs=sd / 4), patient
 
 
 def test_a_pile_at_the_ceiling_is_censored_by_default(data):
