@@ -26,7 +26,22 @@ def unbalanced(eyes, seed):
     return cohort[(cohort["years"] == 0) | (rng.random(len(eye)) < rng.beta(1, 0.5, eyes)[eye])]
 
 
+def clinic(eyes, seed):
+    """With ten risk factors and a pressure, none of which acts, and surgery in a third of eyes."""
+    cohort, rng = stanprog.simulate("rnfl", eyes, seed), np.random.default_rng(seed)
+    eye = pd.factorize(cohort["patient"] + cohort["eye"])[0]
+    for n in range(8):
+        values = rng.normal(size=eyes).round(2) if n < 6 else rng.choice(list("abc"), eyes)
+        cohort[f"x{n}"] = values[eye]
+    cohort["iop"] = (rng.normal(16, 3, eyes)[eye] + rng.normal(0, 2, len(eye))).round()
+    cohort["surgery"] = np.where(rng.random(eyes) < 1 / 3, rng.uniform(1, 4, eyes), np.nan)[eye]
+    since = (cohort["years"] - cohort["surgery"]).clip(lower=0).fillna(0)
+    cohort["operated"] = (cohort["rnfl"] + rng.normal(0.3, 0.4, eyes)[eye] * since).round(2)
+    return cohort
+
+
 COHORTS = {
+    "clinic": clinic,
     "paper": partial(simulate_cohort, parameters=RNFL_PAPER),
     "skewed": partial(simulate_cohort, parameters=RNFL | {"shape": 1.5}, family="loggamma"),
     "unbalanced": unbalanced,
@@ -57,6 +72,8 @@ THREE = PAPER + " --family gaussian --family student --family loggamma"
 COVARIATES = " --covariates age+sex+site+iop --visit-covariates signal"
 FITTED = RATES + " --method ml --no-report --out model"
 RELEASE = "release study.toml --out release"
+FACTORS = "age+sex+" + "+".join(f"x{n}" for n in range(8))
+TABLE = f"{RATES} --covariates {FACTORS} --univariable"
 EYES = "(years | patient:eye)"
 NESTED = f"(years | patient) + {EYES}"
 
@@ -90,6 +107,17 @@ CASES = {
     "rates-ml-nested": Case(
         RATES + " --noise constant --family gaussian --method ml", "rnfl", lme4(f"years + {NESTED}")
     ),
+    "rates-factors": Case(TABLE, "clinic", sizes=MIDDLE),
+    "rates-factors-ml": Case(
+        TABLE + " --noise constant --family gaussian --method ml",
+        "clinic",
+        ("lme4, emmeans", partial(peers.emmeans, FACTORS)),
+        MIDDLE,
+    ),
+    "rates-change": Case("rates {data} --outcome operated --change-at surgery", "clinic"),
+    "rates-pressure": Case(RATES + " --rate-covariates iop", "clinic"),
+    "rates-curve": Case(RATES + " --curve 4", "clinic"),
+    "rates-censored": Case(RATES + " --floor 65", "clinic"),
     "demo": Case("demo", "rnfl", sizes=SIZES[:1]),
     "predict": Case("predict model {data} --at 10", "rnfl", before=FITTED),
     "backtest": Case("backtest {data} --outcome rnfl", "rnfl"),

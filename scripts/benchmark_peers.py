@@ -43,6 +43,10 @@ def lme4(formula, data, eyes):
     return _r("lme4_rates.R", data, formula, data.with_suffix(".json"))["seconds"]
 
 
+def emmeans(factors, data, eyes):
+    return _r("emmeans_factors.R", data, factors, data.with_suffix(".json"))["seconds"] / cores()
+
+
 def lme4_growth(data, eyes):
     """The paper's iteration over its grid of powers, scaled from the first few."""
     peer = benchmark_growth.lme4(data, 1 if eyes > 1000 else 5, 0)
