@@ -15,6 +15,7 @@ from stanprog.engine.mode import maximise, normal_approximation, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
 from stanprog.mixed.censoring import with_sites
+from stanprog.mixed.design import BASELINE
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.program import Program
@@ -137,4 +138,15 @@ def _maximum_likelihood(program: Program) -> Bundle:
     log_likelihood = found.log_likelihood + program.log_jacobian
     checks = {"log_likelihood": log_likelihood, "aic": 2 * (len(found.point) - log_likelihood)}
     parts = {"table": table, "draws": None, "few": few, "method": "ml", "checks": checks}
-    return parts | {"problems": found.problems, "wide": wide}
+    return parts | {"problems": found.problems + _baseline_problems(table), "wide": wide}
+
+
+def _baseline_problems(table: pd.DataFrame) -> list[str]:
+    """`baseline` is a function of the correlations, so Wald's interval fails when theirs all do."""
+    sd = table.set_index("parameter")["sd"]
+    if BASELINE not in sd or sd.filter(regex="^(eye|patient)_correlation$").notna().any():
+        return []
+    return [
+        "The likelihood peaks where levels and slopes correlate perfectly or slopes do not vary, "
+        "so it gives no sound interval for 'baseline'. Use --method auto."
+    ]
