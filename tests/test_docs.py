@@ -27,6 +27,7 @@ def documented(command):
     builds_on = {
         "predict": ["rates", "growth", "fields"],
         "backtest": ["fields"],
+        "growth": ["rates"],
         "appraise": ["distribution"],
         "shrink": ["rates"],
         "distribution": ["rates"],
