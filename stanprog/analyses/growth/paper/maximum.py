@@ -83,9 +83,9 @@ def find_peak(program: Program, iterated: bool) -> tuple[Peak, bool]:
 
 
 def _highest(program: Program) -> tuple[Floats, Floats, bool]:
-    """One climb serves unless a rate may change sign. Then others start until none ends higher."""
+    """If one climb fails or a rate may change sign, others start until none ends higher."""
     best, rng = _climb(program, program.guess()), np.random.default_rng(0)
-    for _ in range(SEARCHES if may_change_sign(program, best[0]) else 0):
+    for _ in range(SEARCHES if not best[2] or may_change_sign(program, best[0]) else 0):
         candidates = Slopes.of(program, usable_power(program, best[0])).candidates(rng)
         ranked = candidates[np.argsort(-log_likelihoods(program, candidates))]
         ends = [_optimised(program, start) for start in distinct(program, ranked, RIVALS)]

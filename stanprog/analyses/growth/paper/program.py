@@ -111,10 +111,9 @@ class Program:
             "random_slope": int(self.random_slope),
             "estimate_lambda": int(self.power is None),
             "fixed_lambda": self.power or 0.0,
-            "rate_step": float(f"{np.exp(self.guess()[LOG_NOISE]) / self._time_sd:.3g}"),
         }
 
-    @property
+    @functools.cached_property
     def _time_sd(self) -> float:
         """Within an eye."""
         return float(np.sqrt(least_squares(self.cohort).sxx.sum() / len(self.cohort.years)))
@@ -172,18 +171,20 @@ class Program:
     ) -> Target:
         """`weights` and `working` have a row for each refit."""
         refits = max((len(rows) for rows in (weights, working) if rows is not None), default=1)
+        rate_step = float(f"{np.exp(np.clip(start[LOG_NOISE], -20, 5)) / self._time_sd:.3g}")
         parameters = [
             Parameter(
                 name,
                 start[at],
                 least_scale if name.endswith("_scale") else -np.inf,
-                multiplier=self.data["rate_step"] if name in _PER_YEAR else 1.0,
+                multiplier=rate_step if name in _PER_YEAR else 1.0,
             )
             for name, at in self._places.items()
         ]
         parameters.append(Parameter("refit_number", np.ones(int(refits > 1))))
         asked: dict[str, Any] = {
             "least_scale": least_scale,
+            "rate_step": rate_step,
             "refits": refits,
             "resampled": int(weights is not None),
             "weights": [] if weights is None else weights,
