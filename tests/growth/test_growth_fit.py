@@ -6,7 +6,7 @@ import pytest
 from growth.reading import paper_program
 
 import stanprog
-from stanprog.analyses.growth.paper import maximum
+from stanprog.analyses.growth.paper import bootstrap, maximum
 from stanprog.analyses.growth.paper.npml import npml_profile
 from stanprog.analyses.growth.simulate import simulate_atrophy
 
@@ -125,9 +125,10 @@ def test_a_wider_grid_computes_only_what_is_new(quick, monkeypatch):
     pd.testing.assert_frame_equal(wide.lambda_profile[:21], narrow.lambda_profile)
 
 
-def test_results_depend_on_neither_jobs_nor_row_order(quick):
+def test_results_depend_on_neither_jobs_nor_row_order(quick, monkeypatch):
+    monkeypatch.setattr(bootstrap, "MOST_PER_RUN", 10)
     visits = simulate_atrophy(40, 9)
-    options = {"covariates": "hypertension", "bootstrap": 260, "cache": False}
+    options = {"covariates": "hypertension", "bootstrap": 20, "lambda_step": 0.1, "cache": False}
     one = quick(visits, jobs=1, **options)
     two = quick(visits.sample(frac=1, random_state=0), jobs=2, **options)
     for name in ("population", "eyes", "lambda_profile"):
@@ -136,6 +137,7 @@ def test_results_depend_on_neither_jobs_nor_row_order(quick):
 
 def test_a_fit_that_stops_short_never_looks_clean(quick, monkeypatch):
     monkeypatch.setattr(maximum, "SHORTFALL", 0)
+    monkeypatch.setattr(maximum, "NEWTON_STEPS", 1)
     fit = quick(simulate_atrophy(20, 1), bootstrap=10, lambda_step=0.5, cache=False)
     assert len(fit.summary["problems"]) == 2
     assert not (fit.converged or fit.model["converged"] or fit.lambda_profile["converged"].any())

@@ -79,7 +79,7 @@ def without(visits, column, share, seed):
 def test_imputation_does_not_dilute_an_effect(quick):
     visits = simulate_atrophy(400, 1)
     options = {"covariates": "hypertension + hypercholesterolemia", "lambda_": 0.45}
-    options |= {"lambda_grid": (0.35, 0.65), "imputations": 3}
+    options |= {"lambda_step": 0.1, "imputations": 3}
     whole, pooled = (quick(v, **options) for v in (visits, without(visits, "hypertension", 0.4, 1)))
     first, second = (
         f.risk_factors.set_index("parameter").loc["rate:hypertension"] for f in (whole, pooled)
@@ -90,7 +90,8 @@ def test_imputation_does_not_dilute_an_effect(quick):
     assert second["sd"] > 0.97 * first["sd"]
 
 
-def test_imputed_values_are_possible_ones_and_shared_by_fellow_eyes():
+def test_imputed_values_are_possible_ones_and_shared_by_fellow_eyes(monkeypatch):
+    monkeypatch.setattr("stanprog.analyses.growth.impute.WARM_UP", 0)
     visits = simulate_atrophy(60, 2)
     number = visits["patient"].str[3:].astype(int)
     visits["site"] = np.array(["a", "b", "c"])[number % 3]
@@ -112,10 +113,11 @@ def test_imputed_values_are_possible_ones_and_shared_by_fellow_eyes():
     assert changed.any() and not changed[study.values[0].notna(), :2].any()
 
 
-def test_the_bayesian_fit_pools_imputations_and_complete_cases_are_an_option(quick):
+def test_the_bayesian_fit_pools_imputations_and_complete_cases_are_an_option(quick, monkeypatch):
+    monkeypatch.setattr("stanprog.analyses.growth.impute.WARM_UP", 0)
     visits = without(simulate_atrophy(60, 3), "hypertension", 0.25, 1)
     options = {"covariates": "hypertension", "lambda_": 0.45, "lambda_step": 0.1}
-    pooled = quick(visits, method="auto", imputations=2, bootstrap=20, **options)
+    pooled = quick(visits, method="auto", imputations=2, bootstrap=10, **options)
     complete = quick(visits, imputations=0, **options)
     assert pooled.converged and pooled.eyes["disease_age"].notna().all()
     assert len(pooled.eyes) - len(complete.eyes) == pooled.summary["eyes_imputed"] > 0

@@ -35,7 +35,7 @@ def reversing(seed):
 def test_the_true_peak_is_found_where_a_covariate_reverses_the_rate(quick, method):
     """A single climb from no effect stops 180 below the truth here, with a third of the effect."""
     visits, truth = reversing(4)
-    fit = quick(visits, covariates="x", lambda_=0.5, method=method)
+    fit = quick(visits, covariates="x", lambda_=0.5, lambda_step=0.25, method=method)
     row = fit.population.set_index("parameter").loc["rate:x"]
     assert fit.converged and abs(row["estimate"] - EFFECT) < 3 * row["sd"] < 0.4 * EFFECT
     # Twice the gain over the truth is chi-square, on six parameters.
