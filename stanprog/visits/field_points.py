@@ -192,7 +192,9 @@ def _one_grid(sheet: Sheet, names: np.ndarray, usual: Grid, asked: bool) -> tupl
     """`names` are the tests' grids, '' for a test without points."""
     found = list(pd.unique(names[names != ""]))
     if asked and found and usual.name not in found:
-        raise InputError(f"The tests' grid is {listing(found)}, not {usual.name}. Check --grid.")
+        raise InputError(
+            f"The tests' grid is {listing(found)}, not {usual.name}. Check --grid or the model."
+        )
     if asked or not found:
         return usual, (names != usual.name) & (names != "")
     if len(found) > 1:
