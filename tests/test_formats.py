@@ -41,6 +41,12 @@ def test_the_first_skewed_form_and_calibration_score_as_they_did(samples, name, 
         pd.testing.assert_frame_equal(now.tables[table][then.columns], then, rtol=1e-3, atol=1e-3)
 
 
+def test_a_saved_pointwise_model_scores_as_it_did(samples):
+    now = stanprog.predict(samples / "fields", samples / "fields" / "new_simulated.csv").eyes
+    then = pd.read_csv(samples / "fields" / "eyes.csv")
+    pd.testing.assert_frame_equal(now[then.columns], then, rtol=1e-3, atol=1e-3)
+
+
 def test_a_saved_posterior_opens(samples):
     tree = xarray.load_datatree(samples / "rates" / "posterior.nc")
     assert (

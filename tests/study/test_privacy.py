@@ -39,6 +39,7 @@ ANALYSES = {
         {"outcome": "ms", "structure": "rim_area", "method": "laplace", "longest_series": 3},
         ["age"],
     ),
+    "fields": ("pointwise", 16, {"field_points": "l"}, ["age"]),
     "risk": (
         "conversion",
         150,
@@ -82,6 +83,7 @@ def test_a_label_and_a_value_planted_in_a_few_patients_are_never_released(comman
     kind, eyes, settings, options = ANALYSES[command]
     rng = np.random.default_rng(len(command))
     cohort = stanprog.simulate(kind, eyes)
+    cohort["patient"] = "ID" + cohort["patient"].astype(str)
     patient, names = pd.factorize(cohort["patient"])
     uses = [{}, *({o: column} for o in options for column in ("diagnosis", "dose", "age"))]
     succeeded = 0

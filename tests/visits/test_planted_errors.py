@@ -41,6 +41,16 @@ def auc(result):
     return area, np.sqrt(area * (1 - area) / result.summary["events"])
 
 
+def forecast_error(result):
+    row = result.errors.iloc[-1]
+    return row["mae"], (row["upper"] - row["lower"]) / 3.92
+
+
+def detected(result):
+    """The mean share of simulated eyes flagged, of which each setting has 100."""
+    return result.detection["detected"].mean(), 0.05
+
+
 @functools.cache
 def model():
     return stanprog.fit_rates(stanprog.simulate("rnfl", 60), outcome="rnfl", **ML)
@@ -54,6 +64,18 @@ COMMANDS = {
         parameter("slope"),
     ),
     "predict": ("rnfl", "rnfl", lambda data: stanprog.predict(model(), data), mean_rate),
+    "backtest": (
+        "rnfl",
+        "rnfl",
+        functools.partial(stanprog.backtest, outcome="rnfl", history=3, bootstrap=100, **ML),
+        forecast_error,
+    ),
+    "detection": (
+        "rnfl",
+        "rnfl",
+        functools.partial(stanprog.detection, outcome="rnfl", stable_eyes=1000, **ML),
+        detected,
+    ),
     "growth": (
         "atrophy",
         "area",
