@@ -1,6 +1,7 @@
 """Time every command and its Python function at three sizes, beside its peer, with peak memory.
 
 Usage: python scripts/benchmark.py [CASE ...] [--sizes N ...] [--seed N] [--work DIR] [--no-peers]
+[--once]
 
 All of it takes about an hour on two cores; run it alone. The peers need Rscript with lme4, brms,
 cmdstanr, MCMCpack, mcr, rpart and jsonlite. The first brms chains take another hour, and are kept
@@ -24,7 +25,7 @@ SHORT = 8
 HEADER = ["Case", "Eyes", "Command, s", "Function, s", "MB", "Peer", "Peer, s", "Peer / function"]
 
 
-def cost_of(case, data, eyes, folder):
+def cost_of(case, data, eyes, folder, once):
     shutil.rmtree(folder, ignore_errors=True)
     folder.mkdir()
     (folder / "study.toml").write_text(STUDY.format(data=data.as_posix()))
@@ -37,7 +38,7 @@ def cost_of(case, data, eyes, folder):
         run(case.before)
     cached = case.before == case.words
     costs = [run(case.words, cached)]
-    if costs[0].seconds < SHORT:
+    if costs[0].seconds < SHORT and not once:
         costs += [run(case.words, cached), run(case.words, cached)]
     return sorted(costs)[len(costs) // 2]
 
@@ -48,7 +49,7 @@ def line(name, eyes, given):
     if not data.exists():
         COHORTS[case.cohort](eyes, given.seed).to_csv(data, index=False)
     folder = given.work / f"{name}_{eyes}"
-    seconds, megabytes, function = cost_of(case, data, eyes, folder)
+    seconds, megabytes, function = cost_of(case, data, eyes, folder, given.once)
     shutil.rmtree(folder / "cache", ignore_errors=True)
     theirs = case.peer[1](data, eyes) if case.peer and given.peers else None
     peer = [case.peer[0], f"{theirs:,.2f}", f"{theirs / function:,.1f}"] if theirs else [""] * 3
@@ -70,6 +71,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1, help="of the simulated cohorts")
     parser.add_argument("--work", type=Path, default=Path("stanprog-benchmark"))
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)
+    parser.add_argument("--once", action="store_true", help="do not repeat short runs")
     given = parser.parse_args()
     if unknown := set(given.cases) - set(CASES):
         parser.error(f"there is no case {', '.join(unknown)}; choose from {', '.join(CASES)}")

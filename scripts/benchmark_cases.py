@@ -71,6 +71,7 @@ PAPER = " --nest eye --noise constant --min-tail-df 1"
 THREE = PAPER + " --family gaussian --family student --family loggamma"
 COVARIATES = " --covariates age+sex+site+iop --visit-covariates signal"
 FITTED = RATES + " --method ml --no-report --out model"
+GROWTH = "growth {data} --age age --covariates hypercholesterolemia+hypertension"
 RELEASE = "release study.toml --out release"
 FACTORS = "age+sex+" + "+".join(f"x{n}" for n in range(8))
 TABLE = f"{RATES} --covariates {FACTORS} --univariable"
@@ -126,16 +127,14 @@ CASES = {
     "power": Case(
         "power model --slowing 0.5 --years 5 --power 0.9", "rnfl", sizes=MIDDLE, before=FITTED
     ),
-    "growth": Case(
-        "growth {data} --age age --covariates hypercholesterolemia+hypertension",
-        "atrophy",
-        ("lme4", peers.lme4_growth),
-    ),
+    "growth-paper": Case(GROWTH + " --model paper", "atrophy", ("lme4", peers.lme4_growth)),
+    "growth": Case(GROWTH, "atrophy"),
     "distribution": Case("distribution {data} --outcome md", "field"),
     "appraise": Case("appraise", "field", sizes=SIZES[:1]),
     "shrink": Case("shrink {data} --outcome md --noise-sd 1", "field"),
-    "structure": Case(
-        "structure {data} --outcome ms --structure rim_area",
+    "structure": Case("structure {data} --outcome ms --structure rim_area", "paired"),
+    "structure-paper": Case(
+        "structure {data} --outcome ms --structure rim_area --prior paper",
         "paired",
         ("MCMCpack, mcr", peers.mcmcpack),
     ),
