@@ -190,7 +190,7 @@ def _locate(
             kinds = [name for name, one in COMMANDS.items() if one.gives_model]
             kinds = kinds if key in command.inputs else [entry["command"]]
             if len(named[0].jobs) > 1 or named[0].entry["command"] not in kinds:
-                wanted = " or ".join(kinds)
+                wanted = " or ".join(filter(None, [", ".join(kinds[:-1]), kinds[-1]]))
                 raise InputError(f"{key} must name one {wanted} fit, which '{value}' is not.")
         elif not isinstance(value, str):
             raise InputError(f'It needs {key} = "a path, relative to the study file".')

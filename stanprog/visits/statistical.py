@@ -67,18 +67,18 @@ def _times(column: pd.Series, kind: str, shown: str) -> np.ndarray | None:
             return counts.astype("timedelta64[s]")
         return dates_from(counts, "1582-10-14", "s") if re.fullmatch(_SPSS_DATE, name) else None
     if re.fullmatch(_SAS_MOMENT, name):
-        return dates_from(counts, "1960-01-01", "s")
-    return dates_from(counts, "1960-01-01", "D") if re.fullmatch(_SAS_DATE, name) else None
+        return dates_from(counts, "1960", "s")
+    return dates_from(counts, "1960", "D") if re.fullmatch(_SAS_DATE, name) else None
 
 
 def _stata_dates(counts: Floats, period: str) -> np.ndarray:
     if period == "y":
-        return dates_from(counts - 1960, "1960-01-01", "Y")
+        return dates_from(counts - 1960, "1960", "Y")
     if period == "w":  # Each year has 52 weeks, of which the last is longer.
         years, weeks = np.divmod(counts, 52)
-        return dates_from(years, "1960-01-01", "Y") + (7 * weeks).astype("timedelta64[D]")
+        return dates_from(years, "1960", "Y") + (7 * weeks).astype("timedelta64[D]")
     unit, step = _STATA[period]
-    return dates_from(counts * step, "1960-01-01", unit)
+    return dates_from(counts * step, "1960", unit)
 
 
 def labelled(column: pd.Series, labels: Mapping[Any, str], codes: set[str]) -> pd.Series:

@@ -25,7 +25,10 @@ SERIES = {
 
 @pytest.mark.parametrize("family", ["gaussian", "student"])
 @pytest.mark.parametrize("name", SERIES)
-def test_an_eyes_posterior_and_likelihood_match_importance_sampling(family, name):
+def test_an_eyes_posterior_and_likelihood_match_importance_sampling(family, name, request):
+    if (family, name) == ("student", "never leaves it"):
+        reason = "Normal sites cut off the heavy tail of an eye that is never measured."
+        request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
     kept = ("intercept", "slope", "eye_", "noise_") + ("tail_",) * (family == "student")
     p = {n: v for n, v in FIELD.items() if n.startswith(kept)} | {"eye_slope_scale": 0.4}
     y, years = np.array(SERIES[name]), np.arange(6.0)

@@ -96,7 +96,7 @@ def test_one_failure_stops_only_what_needs_it_and_leaves_no_old_result(study, tm
         ('"power"', '"doctor"', "no command 'doctor'"),
         ('"trial"', '"../trial"', "becomes a folder"),
         ('"trial"', '"ALL"', "earlier analysis"),
-        ('model = "all"', 'model = "sectors"', "one rates or growth fit"),
+        ('model = "all"', 'model = "sectors"', "one rates, growth or fields fit"),
         ("eyes.csv", "absent.csv", "no file"),
         ("[settings]", '[settings]\nscheduler = "tcp://127.0.0.1:1"', "on the command line"),
         ("[settings]", "[settings]\nnose = 1", "takes the setting nose"),
