@@ -61,6 +61,7 @@ def test_cells_lose_little_against_each_eyes_own_student_likelihood():
     assert ours[0] - ours[1] == pytest.approx(exact, rel=0.05)
 
 
+@pytest.mark.long
 def test_a_limit_is_where_scipys_constrained_fit_reaches_the_critical_deviance():
     rng = np.random.default_rng(3)
     eyes = measured(two_groups(400, rng), rng)
@@ -85,6 +86,7 @@ def test_a_limit_is_where_scipys_constrained_fit_reaches_the_critical_deviance()
         assert 2 * (least(special.logit(limit)) - least()) == pytest.approx(3.84, abs=0.15)
 
 
+@pytest.mark.long
 def test_intervals_hold_the_shares_of_two_groups():
     rng, held = np.random.default_rng(4), []
     truth = {"mean": -0.2, "half": 0.1 * special.ndtr(2.5), "share_rapid": 0.05}

@@ -49,6 +49,7 @@ def test_a_cluster_that_starts_empty_grows_and_loses_its_only_worker(tmp_path, c
                 spread(lambda item: item and os._exit(1), [0, 1])
 
 
+@pytest.mark.long
 def test_a_scheduler_that_goes_away_ends_the_run():
     with (
         LocalCluster(n_workers=0, silence_logs=50, **LOCAL) as cluster,

@@ -3,6 +3,8 @@ import shutil
 import subprocess
 import sys
 
+import pytest
+
 import stanprog
 from stanprog.engine.toolchain import toolchain_folder
 
@@ -18,6 +20,7 @@ sys.exit(main(sys.argv[3:]))
 """
 
 
+@pytest.mark.long
 def test_eight_cold_starts_at_once_install_and_compile_once(tmp_path):
     """With no CmdStan, no compiled program and no cached fit, and one output folder."""
     stanprog.simulate("rnfl", 50).to_csv(tmp_path / "eyes.csv")

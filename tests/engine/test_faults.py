@@ -95,6 +95,7 @@ for line in sys.stdin:
 """
 
 
+@pytest.mark.long
 def test_sigkill_at_twenty_moments_leaves_nothing_wrong(start, cohort, right, cli, tmp_path):
     words = ["rates", cohort, *FLAGS, "--no-report", "--jobs", "1", "--out", tmp_path / "out"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

@@ -27,6 +27,7 @@ def drawn(model, tests, eyes):
     return points.assign(patient=patient + 100, years=years, simulated=True), slopes.ravel()
 
 
+@pytest.mark.long
 def test_an_eyes_posterior_matches_a_plain_stan_program(tmp_path):
     years, rng = np.arange(6.0), np.random.default_rng(1)
     level = np.array([6, 17, 26, 12, 22, 29, 27, 30, 31, 28, 28, 30])

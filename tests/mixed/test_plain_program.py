@@ -58,6 +58,7 @@ def plain_fit(program):
         ("sech", "eye", "varying", "lower"),
     ],
 )
+@pytest.mark.long
 def test_posterior_matches_one_parameter_per_eye(family, nest, noise, worse):
     cohort = simulate_cohort(
         36, 5, TRUTH | {"shape": 0.4, "same_day_share": 0.4, "first_visit": -1}, family

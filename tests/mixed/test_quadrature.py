@@ -20,12 +20,12 @@ from stanprog.mixed.program import Program
 
 
 @pytest.mark.parametrize("family", FAMILIES)
-@pytest.mark.parametrize("nested", [False, True])
+@pytest.mark.parametrize("nested", [False, pytest.param(True, marks=pytest.mark.long)])
 @pytest.mark.parametrize("varying", [False, True])
 def test_each_cluster_is_within_a_thousandth(family, nested, varying):
     three_dimensions = FAMILIES[family].skew and nested and varying
     for setting in ["typical"] if three_dimensions else SETTINGS:
-        clusters = slice(1, None, 3) if nested and family != "gaussian" else slice(None)
+        clusters = slice(1, None, 3) if three_dimensions else slice(None)
         stan, kernel = errors(family, nested, varying, setting, clusters=clusters)
         assert np.abs(stan).max() < 1e-3, setting
         assert np.abs(kernel).max() < 1e-3, setting

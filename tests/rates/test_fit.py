@@ -38,7 +38,10 @@ def test_default_model_recovers_the_truth_and_covers_the_eyes(kind, outcome, tru
 
 @pytest.mark.parametrize(
     ("family", "nest", "noise"),
-    list(itertools.product(FAMILIES, ["patient", "eye"], ["varying", "constant"])),
+    [
+        pytest.param(f, n, v, marks=[pytest.mark.long] * bool(FAMILIES[f].skew and n == "patient"))
+        for f, n, v in itertools.product(FAMILIES, ["patient", "eye"], ["varying", "constant"])
+    ],
 )
 def test_every_combination_recovers_its_covariates(family, nest, noise):
     """The cohort has eyes with one visit and patients with one eye."""

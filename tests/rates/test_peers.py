@@ -65,7 +65,7 @@ def test_the_same_day_and_the_first_visit_match_lme4(real, data, name):
             assert value == pytest.approx(reference[parameter], abs=0.002)
 
 
-@pytest.mark.parametrize("method", ["auto", "nuts"])
+@pytest.mark.parametrize("method", ["auto", pytest.param("nuts", marks=pytest.mark.long)])
 def test_student_posterior_matches_brms(data, method):
     """The reference's own caution: agree to a quarter of a posterior SD, not closer."""
     reference = json.loads((data / "rates_brms.json").read_text())

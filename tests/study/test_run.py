@@ -118,6 +118,7 @@ def test_the_whole_file_is_checked_before_anything_runs(study, tmp_path, old, ne
     assert not (tmp_path / "out").exists() and not (tmp_path / "cache").exists()
 
 
+@pytest.mark.long
 def test_one_core_two_cores_and_a_cluster_that_loses_a_worker_agree(study, tmp_path, monkeypatch):
     for jobs in (1, 2):
         stanprog.run_study(study, tmp_path / str(jobs), jobs=jobs, cache=False)

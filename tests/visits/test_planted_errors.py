@@ -97,7 +97,13 @@ COMMANDS = {
     "structure": (
         "paired",
         "rim_area",
-        functools.partial(stanprog.fit_structure, outcome="ms", structure="rim_area"),
+        functools.partial(
+            stanprog.fit_structure,
+            outcome="ms",
+            structure="rim_area",
+            method="laplace",
+            longest_series=3,
+        ),
         mean_rate,
     ),
     "risk": ("conversion", "va", functools.partial(stanprog.fit_risk, **TREE), auc),
