@@ -18,6 +18,7 @@ from stanprog.engine.fanout import spread
 LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
 
 
+@pytest.mark.long
 def test_a_cluster_that_starts_empty_grows_and_loses_its_only_worker(tmp_path, capsys):
     def task(weights, item):
         if item == 5 and not (tmp_path / "died").exists():

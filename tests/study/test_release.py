@@ -96,6 +96,7 @@ def test_a_moved_release_reproduces_and_notices_a_changed_number(released, tmp_p
     assert status == 2 and "checksum" in err
 
 
+@pytest.mark.long
 def test_the_stand_in_study_runs_and_is_labelled(released, tmp_path):
     folder = released[0] / "release" / "stand-in"
     (tmp_path / "study.toml").write_text("report = false\n" + (folder / "study.toml").read_text())
