@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from stanprog.core.arrays import Flags, Floats
+from stanprog.core.arrays import Flags, Floats, Z
 from stanprog.engine import cmdstan
 from stanprog.engine.build import executable
 from stanprog.engine.context import progress
@@ -18,7 +18,6 @@ BOUNDED_STEP, FREE_STEP = 0.001, 1e-6
 # A flat direction, such as a correlation whose variance is zero, gets this SD when unbounded.
 WIDEST = 3.0
 RESTARTS = 3
-Z = 1.959963984540054
 
 
 @dataclasses.dataclass(frozen=True)

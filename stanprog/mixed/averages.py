@@ -13,7 +13,7 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from stanprog.core.arrays import Floats, Ints
+from stanprog.core.arrays import Floats, Ints, Z
 
 
 @dataclasses.dataclass(frozen=True)
@@ -83,7 +83,7 @@ class Average:
     def share_interval(self) -> tuple[float, float, float]:
         """Jeffreys's interval, for a count of independent eyes that would be as precise."""
         share = min(max(self.estimate, 0), 1)
-        count = share * (1 - share) * (special.ndtri(0.975) / max(self._reach, 1e-150)) ** 2
+        count = share * (1 - share) * (Z / max(self._reach, 1e-150)) ** 2
         count = count or len(self.direct)
         shapes = count * share + 0.5, count * (1 - share) + 0.5
         lower, upper = special.betaincinv(*shapes, [0.025, 0.975])

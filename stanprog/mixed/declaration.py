@@ -15,6 +15,8 @@ QUESTION_TABLES = {
     "change": Table(size="eyes"),
     "flow": Table(edit="visits.flow:large_steps"),
 }
+QUESTION_FIGURES = {"effects": ("effects",), "interactions": ("interactions",)}
+SLOWING = ("slowing", "slowing_lower", "slowing_upper")
 REFERENCES = {
     "Swaminathan 2024": (
         "Swaminathan, Berchuck, Rao and Medeiros. Performance of linear mixed models "

@@ -8,8 +8,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from stanprog.core.arrays import Z
 from stanprog.engine.fanout import spread
-from stanprog.engine.mode import Z
 from stanprog.mixed.design import BASELINE, SLOPE
 from stanprog.mixed.estimate import Estimate, coefficient_table
 from stanprog.mixed.kernel.posterior import Population

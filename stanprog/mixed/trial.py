@@ -9,10 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Floats, Z
 from stanprog.core.bundle import Bundle
 from stanprog.core.errors import InputError
-from stanprog.engine.mode import Z
 from stanprog.mixed.eyes import own_lines
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.simulate import Effects, draw_effects

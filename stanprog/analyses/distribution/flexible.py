@@ -15,7 +15,7 @@ from scipy import special
 
 from stanprog.analyses.distribution.grid import TINY, RateGrid, SlopeLikelihood
 from stanprog.analyses.distribution.newton import Objective, minimise
-from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.arrays import Flags, Floats, Ints, Z
 
 KNOT_SPACING = 0.2
 MOST_SPLINES = 80
@@ -24,7 +24,6 @@ ROUGHNESS = 20.0
 # The log weights' own SD. It only keeps them finite.
 WEIGHT_SD = 100.0
 TOLERANCE, LEAST_GAIN = 1e-4, 1e-3
-Z = float(special.ndtri(0.975))
 # A profile's point is held to its target by a normal penalty with this many standard errors.
 SLACK = 0.25
 MOST_ROUNDS = 30

@@ -15,7 +15,7 @@ from stanprog.analyses.distribution.options import PARAMETERS
 from stanprog.analyses.distribution.scale import Scale
 from stanprog.analyses.distribution.secant import Secant
 from stanprog.analyses.distribution.studies import naive_limit
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Floats, Z
 from stanprog.core.errors import InputError
 
 COMPARED = (*PARAMETERS, "share_rapid", "mean")
@@ -44,7 +44,7 @@ def eyes_to_detect(
         (first, v1), (second, v2) = (behaviour(one, errors, scale) for one in (truth, other))
         gap = _tested(second, scale) - _tested(first, scale)
         with np.errstate(all="ignore"):
-            eyes = np.ceil((special.ndtri(0.975) + special.ndtri(power)) ** 2 * (v1 + v2) / gap**2)
+            eyes = np.ceil((Z + special.ndtri(power)) ** 2 * (v1 + v2) / gap**2)
         rows += [
             {"method": method, "quantity": name}
             | {"before": scale.quantities(first)[name], "after": scale.quantities(second)[name]}

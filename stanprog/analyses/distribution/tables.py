@@ -22,7 +22,7 @@ from stanprog.analyses.distribution.scale import (
     with_limits,
 )
 from stanprog.analyses.distribution.secant import Secant
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Floats, Z
 
 COUNTS = ["resamples", "resamples_failed", "resamples_at_boundary"]
 # The column of histogram.csv that has each deconvolved fit's true rates.
@@ -80,7 +80,7 @@ class Fitted:
 
 def _split_normal(estimate: float, lower: float, upper: float) -> Floats:
     """Quantiles of two half normals that meet at the estimate and have these 95% limits."""
-    z = special.ndtri(LEVELS) / special.ndtri(0.975)
+    z = special.ndtri(LEVELS) / Z
     return estimate + z * np.where(z < 0, estimate - lower, upper - estimate)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 from typing import Any
 
@@ -41,6 +42,11 @@ class GrowthData:
     @property
     def visits(self) -> Visits:
         return self.prepared.visits
+
+    @functools.cached_property
+    def unseen(self) -> Floats:
+        """Years from each eye's last area of 0 to its first lesion, or 0 if it had none."""
+        return delays(self.visits, BEFORE_LESION, "max")
 
     @property
     def usual_area(self) -> float:

@@ -10,7 +10,9 @@ from stanprog.core.declaration import (
     Table,
 )
 from stanprog.mixed.declaration import (
+    QUESTION_FIGURES,
     QUESTION_TABLES,
+    SLOWING,
     inference_text,
     question_text,
 )
@@ -65,13 +67,12 @@ RELEASE = Release(
         "error_by_lambda": ("lambda_profile",),
         "npml": ("npml", "npml_profile"),
         "risk_factors": ("risk_factors",),
-        "effects": ("effects",),
-        "interactions": ("interactions",),
+        **QUESTION_FIGURES,
     },
     histograms={"onset": Histogram("eyes", "disease_age", "Years from onset to the first visit")},
     summary=(
         *("method", "sampler", "checks", "lambda", "lambda_lower", "lambda_upper", "profile"),
-        *("model", "slowing", "slowing_lower", "slowing_upper"),
+        *("model", *SLOWING),
         *("log_likelihood", "aic", "at_area", "rmse", "imputations", "bootstrap"),
         *("disease_age_mean", "disease_age_sd", "onset_age_mean", "onset_age_sd"),
     ),

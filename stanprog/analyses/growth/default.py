@@ -19,11 +19,10 @@ from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.posterior import MixedModel
 from stanprog.analyses.growth.summaries import DIAGNOSTICS, describe, risk_factors, with_clinical
 from stanprog.analyses.growth.transformation import Power
-from stanprog.core.arrays import Flags, Floats
+from stanprog.core.arrays import Flags, Floats, Z
 from stanprog.core.bundle import Bundle
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
-from stanprog.engine.mode import Z
 from stanprog.mixed.assess import assess, fitted_values
 from stanprog.mixed.averages import by_patient
 from stanprog.mixed.comparison import log_likelihoods

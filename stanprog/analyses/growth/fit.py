@@ -13,7 +13,6 @@ from stanprog.analyses.growth.data import Fit, GrowthData, is_indicator, read_ar
 from stanprog.analyses.growth.default import fit_mixed
 from stanprog.analyses.growth.eyes import Question, score
 from stanprog.analyses.growth.fitted import holdout_figures, root_mean_square
-from stanprog.analyses.growth.lesions import BEFORE_LESION
 from stanprog.analyses.growth.model import direction_of, stored_model
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.paper.fit import fit_paper, uncentred
@@ -24,7 +23,6 @@ from stanprog.engine.cache import cached
 from stanprog.engine.context import progress, running
 from stanprog.mixed.outcomes import for_each_outcome
 from stanprog.mixed.questions import cohort_tables
-from stanprog.mixed.request import delays
 from stanprog.mixed.stored_visits import OWN, stored_visits
 from stanprog.visits.ages import OLDEST
 from stanprog.visits.describe import baseline_table, usual_characteristics
@@ -68,9 +66,8 @@ def _fit_one(data: Source, **options: Any) -> Result:
 
 def _tables(data: GrowthData, fit: Fit, at_area: float) -> dict[str, pd.DataFrame]:
     cohort, direction = fit.cohorts[0], direction_of(fit.stored["parameters"])
-    unseen = delays(data.visits, BEFORE_LESION, "max")
     asked = Question(
-        fit.options.onset_area, at_area, direction, data.delays, data.ages, unseen=unseen
+        fit.options.onset_area, at_area, direction, data.delays, data.ages, unseen=data.unseen
     )
     with progress("Scoring the eyes"):
         key = [fit.model, fit.cohorts, asked]
@@ -134,7 +131,7 @@ def _stored_visits(data: GrowthData, fit: Fit) -> pd.DataFrame:
     table, delay = stored_visits(data.prepared)["visits"], data.delays[cohort.eye]
     _fill_imputed(table, data, np.mean([each.eye_design for each in fit.cohorts], axis=0))
     first = np.flatnonzero((cohort.order == 0) & (delay > 0))
-    unseen = delays(data.visits, BEFORE_LESION, "max")[cohort.eye[first]]
+    unseen = data.unseen[cohort.eye[first]]
     again = unseen < delay[first]
     waited, before = np.r_[first, first[again]], np.r_[delay[first], unseen[again]]
     zeros = table.iloc[waited].assign(**{options.outcome: 0.0})

@@ -17,11 +17,10 @@ import pandas as pd
 from scipy import special
 
 from stanprog.analyses.growth.options import HIGHEST_LAMBDA, LOWEST_LAMBDA, GrowthOptions
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Floats, Z
 from stanprog.core.errors import InputError
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
-from stanprog.engine.mode import Z
 from stanprog.mixed import boxcox
 from stanprog.mixed.program import MAX_DF
 from stanprog.mixed.variant import Variant

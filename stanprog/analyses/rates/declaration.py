@@ -12,8 +12,10 @@ from stanprog.core.declaration import (
 from stanprog.mixed.declaration import (
     COLUMNS,
     IMPLIED,
+    QUESTION_FIGURES,
     QUESTION_TABLES,
     REFERENCES,
+    SLOWING,
     model_text,
     question_text,
 )
@@ -43,14 +45,14 @@ RELEASE = Release(
         "shares": Table(),
         **QUESTION_TABLES,
     },
-    figures={"curve": ("curve",), "effects": ("effects",), "interactions": ("interactions",)},
+    figures={"curve": ("curve",), **QUESTION_FIGURES},
     visit_terms=("visit_covariates", "rate_covariates"),
     eye_terms=("covariates", "by", "arm"),
     histograms={"slopes": Histogram("eyes", "slope", "Rate of change per year")},
     summary=(
         *("family", "method", "sampler", "log_likelihood", "aic"),
         *("mean_eye_slope", "mean_eye_slope_lower", "mean_eye_slope_upper"),
-        *("slowing", "slowing_lower", "slowing_upper"),
+        *SLOWING,
         *("percent_per_year", "percent_per_year_lower", "percent_per_year_upper"),
         *("chains", "draws_per_chain", "evaluations", "acceptance", "pareto_k", "divergences"),
     ),

@@ -11,10 +11,9 @@ import numpy as np
 from stanprog.analyses.growth.paper import maximum
 from stanprog.analyses.growth.paper.maximum import Peak
 from stanprog.analyses.growth.paper.program import LAMBDA, Program
-from stanprog.core.arrays import Flags, Floats
+from stanprog.core.arrays import Flags, Floats, Z
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
-from stanprog.engine.mode import Z
 
 # Grid points are multiples of the step, fitted and cached in runs of this many, so that a wider
 # grid repeats few. Starting Stan is most of a small cohort's cost, so its runs are longer.
