@@ -72,7 +72,7 @@ def test_the_posterior_matches_brms(data, family):
         bar = misses.get((family, name), 0.25)
         # Both means have Monte Carlo error, which is about 0.05 SD at an ESS of 400.
         assert ours["estimate"][name] == pytest.approx(mean, abs=sd * (bar + 0.05)), name
-        assert ours["sd"][name] == pytest.approx(sd, rel=0.3), name
+        assert ours["sd"][name] == pytest.approx(sd, rel=0.25), name
     for patient, (mean, sd) in reference["eyes"].items():
         assert eyes["slope"][patient] == pytest.approx(mean, abs=sd / 4), patient
 
