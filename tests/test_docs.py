@@ -1,20 +1,22 @@
 """The docs' examples run, and the data dictionary names everything that they write."""
 
 import re
-import shlex
 from pathlib import Path
 
 import pytest
+from manual import EXAMPLE, PAGES, ROOT, run
 
 import stanprog
 from stanprog.core.result import Result
 
-ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(), re.S)
+
+
+def wording(text):
+    """Without the numbers, whose last digits differ between machines."""
+    return re.sub(r"[-−+<>]?\d[\d.,]*", " ", text).split()
 
 
 def documented(command):
@@ -38,17 +40,16 @@ def documented(command):
     return set(re.findall(r"[\w.]+", text)), set(re.findall(r"`([^`]+)`", text))
 
 
-@pytest.mark.parametrize("page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: p.name)
-def test_examples_run_and_their_output_is_in_the_dictionary(page, cli, tmp_path, monkeypatch):
+@pytest.mark.parametrize("page", [p for p in PAGES if "```" in p.read_text()], ids=lambda p: p.stem)
+def test_examples_run_and_their_output_is_in_the_dictionary(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     results, of = [], Result.of.__func__
     monkeypatch.setattr(
         Result, "of", classmethod(lambda *a, **k: results.append(of(*a, **k)) or results[-1])
     )
-    for block in blocks(page, "sh"):
-        for line in block.replace("\\\n", " ").splitlines():
-            if line.startswith("stanprog "):
-                assert cli(*shlex.split(line, comments=True)[1:])[0] == 0, line
+    for _, block, shown in EXAMPLE.findall(page.read_text()):
+        printed = run(block)
+        assert not shown or wording(shown) == wording(printed), "run tests/manual.py"
     names = {}
     for block in blocks(page, "python"):
         exec(block, names)
@@ -62,7 +63,7 @@ def test_examples_run_and_their_output_is_in_the_dictionary(page, cli, tmp_path,
         assert not set(result.summary) - quoted
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.name)
+@pytest.mark.parametrize("page", PAGES, ids=lambda p: p.stem)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
         path = page.parent / target if target else page

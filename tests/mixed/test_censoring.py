@@ -60,7 +60,7 @@ def test_an_eyes_posterior_and_likelihood_match_importance_sampling(family, name
 def test_the_posterior_matches_brms(data, family):
     """A fifth of the visits are at the floor. The bar is a quarter of a posterior SD.
 
-    Two parameters miss it, as docs/validation.md says. They are held where they stand.
+    Two parameters miss it, as docs/validation/trajectories.md says. They are held where they stand.
     """
     misses = {("gaussian", "eye_intercept_scale"): 0.35, ("student", "tail_df"): 1.0}
     reference = json.loads((data / "censored_brms.json").read_text())[family]
