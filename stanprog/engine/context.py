@@ -4,18 +4,28 @@ import contextlib
 import dataclasses
 import os
 import sys
+import threading
+import time
 import uuid
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
+from typing import TypeAlias
 
-from stanprog.core.errors import InputError
+from stanprog.core.errors import InputError, counted
 from stanprog.core.options import Options
+
+Tick: TypeAlias = Callable[..., object]
+# A step that ends sooner than this logs no time left.
+QUIET_SECONDS = 10.0
 
 
 @dataclasses.dataclass(frozen=True)
 class Context:
-    """`run` tags the processes of one analysis. Under `dry`, nothing uncached is computed."""
+    """`run` tags the processes of one analysis. Under `dry`, nothing uncached is computed.
+
+    `said` holds the progress lines written so far.
+    """
 
     jobs: int | None = None
     cache: Path | None = None
@@ -23,6 +33,7 @@ class Context:
     in_task: bool = False
     run: str = "alone"
     dry: bool = False
+    said: set[str] = dataclasses.field(default_factory=set, compare=False, repr=False)
 
 
 _current: ContextVar[Context] = ContextVar("stanprog")
@@ -80,16 +91,52 @@ def running(options: Options) -> Iterator[None]:
 
 
 @contextlib.contextmanager
-def progress(label: str, total: int = 0, *, always: bool = False) -> Iterator[Callable[[], object]]:
-    """A bar on a terminal or in a notebook, and one line in a log. Yields the bar's tick."""
-    shown = bool(label) and (always or current().progress)
-    if not (shown and (sys.stderr.isatty() or "ipykernel" in sys.modules)):
-        if shown:
-            print(f"{label} ...", file=sys.stderr, flush=True)
-        yield lambda: None
-        return
-    from tqdm import tqdm
+def progress(label: str, total: int = 0, *, always: bool = False) -> Iterator[Tick]:
+    """A bar on a terminal or in a notebook. In a log, one line, which a run never repeats.
 
-    layout = "{desc} {bar:25} {n}/{total} [{elapsed}]" if total else "{desc} ... [{elapsed}]"
-    with tqdm(desc=label, total=total or None, bar_format=layout, leave=always) as bar:
-        yield bar.update
+    Yields `tick`: `tick()` counts one of the `total` steps as done, and `tick(n)` counts n. Any
+    thread may call it. With a `total`, the time left is shown; in a log, only once it is long.
+    """
+    if not (label and (always or current().progress)):
+        yield lambda steps=1: None
+    elif sys.stderr.isatty() or "ipykernel" in sys.modules:
+        from tqdm import tqdm
+
+        layout = "{desc} {bar:25} {percentage:3.0f}% [{elapsed}, {remaining} left]"
+        layout = layout if total else "{desc} ... [{elapsed}]"
+        with tqdm(desc=label, total=total, bar_format=layout, leave=always, smoothing=0) as bar:
+            yield bar.update
+    else:
+        say(f"{label} ...")
+        yield _Countdown(label, total)
+
+
+def say(line: str) -> None:
+    """Write a line to standard error, unless this run has already written it."""
+    if line not in (said := current().said):
+        said.add(line)
+        print(line, file=sys.stderr, flush=True)
+
+
+class _Countdown:
+    """Logs the time left. Each wait for the next line is half as long again as the one before."""
+
+    def __init__(self, label: str, total: int) -> None:
+        self.label, self.total, self.done = label, total, 0
+        self.began, self.due, self.lock = time.monotonic(), QUIET_SECONDS, threading.Lock()
+
+    def __call__(self, steps: int = 1) -> None:
+        with self.lock:
+            self.done += steps
+            elapsed = time.monotonic() - self.began
+            if elapsed >= self.due and 0 < self.done < self.total:
+                self.due = QUIET_SECONDS + 1.5 * elapsed
+                share = self.done / self.total
+                left = _duration(elapsed / share - elapsed)
+                say(f"{self.label}: {int(100 * share)}% done, about {left} left")
+
+
+def _duration(seconds: float) -> str:
+    if seconds < 100:
+        return counted(max(round(seconds), 1), "second")
+    return f"{seconds / 60:.0f} minutes" if seconds < 6000 else f"{seconds / 3600:.1f} hours"
