@@ -26,7 +26,7 @@ def _declare_simulate(parser: ArgumentParser) -> None:
 
 def _simulate(arguments: dict[str, Any]) -> int:
     from stanprog.core.bundle import write_atomically
-    from stanprog.core.output import csv_bytes
+    from stanprog.core.output import write_csv
 
     path = Path(arguments.pop("out") or f"{arguments['kind']}_simulated.csv")
     if path.suffix.lower() not in ("", ".csv", ".txt"):
@@ -37,7 +37,7 @@ def _simulate(arguments: dict[str, Any]) -> int:
         raise InputError(f"'{path}' exists and is not a simulated cohort. Choose another --out.")
     cohort = stanprog.simulate(**arguments)
     path.parent.mkdir(parents=True, exist_ok=True)
-    write_atomically(path, csv_bytes(cohort))
+    write_atomically(path, partial(write_csv, cohort))
     print(f"Wrote {len(cohort):,} simulated visits to {path}")
     return 0
 

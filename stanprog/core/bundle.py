@@ -9,9 +9,10 @@ import json
 import os
 import uuid
 import zipfile
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import IO, Any, BinaryIO, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,8 @@ from stanprog.core.errors import InputError
 
 FORMAT_VERSION = 1
 Bundle: TypeAlias = dict[str, Any]
+# A file's bytes or, so that a large one is never held in memory, a function that writes them.
+Content: TypeAlias = bytes | Callable[[BinaryIO], object]
 
 
 def plain(value: Any) -> Any:
@@ -37,37 +40,51 @@ def json_bytes(value: Any) -> bytes:
     return (json.dumps(plain(value), indent=2, ensure_ascii=False) + "\n").encode()
 
 
-def pack(bundle: Bundle) -> bytes:
-    """Dictionaries and lists may nest. Tuples come back as lists."""
-    members: dict[str, bytes] = {}
+def write_bundle(bundle: Bundle, file: BinaryIO) -> None:
+    """Dictionaries and lists may nest, and tuples come back as lists. No member is copied."""
+    members: dict[str, Any] = {}
 
     def set_aside(value: Any) -> Any:
         if isinstance(value, np.generic):
             return value.item()
-        buffer = io.BytesIO()
-        if isinstance(value, pd.DataFrame):
-            name = f"{len(members)}.parquet"
-            value.to_parquet(buffer)
-        else:
-            name = f"{len(members)}.npy"
-            np.save(buffer, value, allow_pickle=False)
-        members[name] = buffer.getvalue()
+        name = f"{len(members)}.{'parquet' if isinstance(value, pd.DataFrame) else 'npy'}"
+        members[name] = value
         return {"$member": name}
 
     index = json.dumps({"format_version": FORMAT_VERSION, "content": bundle}, default=set_aside)
-    packed = io.BytesIO()
-    with zipfile.ZipFile(packed, "w") as archive:
-        for name, content in {"index.json": index.encode(), **members}.items():
-            archive.writestr(zipfile.ZipInfo(name), content)
-    return packed.getvalue()
+    with zipfile.ZipFile(file, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("index.json"), index)
+        for name, value in members.items():
+            with archive.open(zipfile.ZipInfo(name), "w", force_zip64=True) as member:
+                if isinstance(value, pd.DataFrame):
+                    _write_parquet(value, member)
+                else:
+                    np.save(member, value, allow_pickle=False)
 
 
-def unpack(packed: bytes, name: object) -> Bundle:
-    """Raises InputError, naming `name`, when the bytes are damaged or from a later format."""
+def _write_parquet(table: pd.DataFrame, file: IO[bytes]) -> None:
+    """Measurements seldom repeat or compress, and trying takes most of the time."""
+    from pyarrow import Table, parquet, types
+
+    arrow = Table.from_pandas(table, nthreads=1)
+    coded = [field.name for field in arrow.schema if not types.is_floating(field.type)]
+    parquet.write_table(arrow, file, use_dictionary=coded, write_statistics=False)
+
+
+def pack(bundle: Bundle) -> bytes:
+    return as_bytes(partial(write_bundle, bundle))
+
+
+def unpack(packed: bytes | Path, name: object) -> Bundle:
+    """Raises InputError, naming `name`, when the zip is damaged or from a later format."""
     try:
-        with zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        with zipfile.ZipFile(
+            io.BytesIO(packed) if isinstance(packed, bytes) else packed
+        ) as archive:
             index = json.loads(archive.read("index.json"), object_hook=lambda v: _load(archive, v))
         version, content = index["format_version"], index["content"]
+    except (MemoryError, PermissionError):
+        raise
     except Exception as error:  # Damage surfaces as many different errors of the three readers.
         raise InputError(f"{name} is damaged ({error}). Run the analysis again.") from error
     require_version(version, FORMAT_VERSION, name)
@@ -96,16 +113,27 @@ def _load(archive: zipfile.ZipFile, value: dict[str, Any]) -> Any:
     return np.load(buffer, allow_pickle=False)
 
 
-def stage(path: Path, content: bytes) -> Path:
+def as_bytes(content: Content) -> bytes:
+    if isinstance(content, bytes):
+        return content
+    content(buffer := io.BytesIO())
+    return buffer.getvalue()
+
+
+def stage(path: Path, content: Content) -> Path:
     """Write `content` beside `path` under a hidden name, ready to be renamed into place."""
-    partial = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
+    staged = path.with_name(f".{path.name}.{uuid.uuid4().hex}.partial")
     try:
-        partial.write_bytes(content)
+        with staged.open("wb") as file:
+            if isinstance(content, bytes):
+                file.write(content)
+            else:
+                content(file)
     except BaseException:
-        partial.unlink(missing_ok=True)
+        staged.unlink(missing_ok=True)
         raise
-    return partial
+    return staged
 
 
-def write_atomically(path: Path, content: bytes) -> None:
+def write_atomically(path: Path, content: Content) -> None:
     os.replace(stage(path, content), path)

@@ -1,17 +1,21 @@
 """The output folder. It replaces only its own earlier files, and never looks half-written."""
 
-import io
 import json
 import os
+import shutil
 import tempfile
 from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
+from typing import BinaryIO
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.csv
 from filelock import FileLock
 
-from stanprog.core.bundle import json_bytes, stage, write_atomically
+from stanprog.core.bundle import Content, as_bytes, json_bytes, stage, write_atomically
 from stanprog.core.errors import InputError, listing
 
 LEDGER = ".stanprog-files.json"
@@ -19,31 +23,38 @@ LEDGER = ".stanprog-files.json"
 SEALS = ("fit.zip", "summary.json")
 
 
-def csv_bytes(table: pd.DataFrame) -> bytes:
+def write_csv(table: pd.DataFrame, file: BinaryIO) -> None:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe.
 
     Arrow writes numbers ten times faster than pandas, but quotes all text or none.
     """
-    numeric = [dtype.kind in "iuf" for dtype in table.dtypes]
-    columns = [c if n else _inert(c) for (_, c), n in zip(table.items(), numeric, strict=True)]
-    texts = [column for column, number in zip(columns, numeric, strict=True) if not number]
-    quoted = any(text.str.contains('[",\r\n]').any() for text in texts)
-    header = pd.DataFrame(columns=_inert(pd.Series(table.columns))).to_csv(
-        index=False, lineterminator="\n"
-    )
-    body = io.BytesIO()
-    arrays = {str(i): pyarrow.array(column, from_pandas=True) for i, column in enumerate(columns)}
+    columns = [
+        pa.array(column, from_pandas=True) if column.dtype.kind in "iuf" else _inert(column)
+        for _, column in table.items()
+    ]
+    texts = [column for column in columns if pa.types.is_large_string(column.type)]
+    quoted = any(pc.any(pc.match_substring_regex(text, '[",\r\n]')).as_py() for text in texts)
+    names = _inert(pd.Series(table.columns)).to_pylist()
+    file.write(pd.DataFrame(columns=names).to_csv(index=False, lineterminator="\n").encode())
     style = pyarrow.csv.WriteOptions(
         include_header=False, quoting_style="needed" if quoted else "none"
     )
-    pyarrow.csv.write_csv(pyarrow.table(arrays), body, style)
-    return header.encode() + body.getvalue()
+    pyarrow.csv.write_csv(pa.table({str(i): c for i, c in enumerate(columns)}), file, style)
 
 
-def _inert(column: pd.Series) -> pd.Series:
-    text = column.astype("string")
-    risky = text.str.match(r"[=+\-@\t\r]") & ~text.str.fullmatch(r"[-+]?[\d.]+")
-    return text.mask(risky.fillna(False), "'" + text)
+def csv_bytes(table: pd.DataFrame) -> bytes:
+    return as_bytes(partial(write_csv, table))
+
+
+def _inert(column: pd.Series) -> pa.Array:
+    if column.dtype == bool:
+        return pc.if_else(column.to_numpy(), "True", "False")
+    text = pa.array(column.astype("string")).cast(pa.large_string())
+    formula = pc.match_substring_regex(text, r"^[=+\-@\t\r]")
+    if not pc.any(formula).as_py():
+        return text
+    risky = pc.and_not(formula, pc.match_substring_regex(text, r"^[-+]?[\d.]+$"))
+    return pc.if_else(risky, pc.utf8_replace_slice(text, 0, 0, "'"), text)
 
 
 def claim(folder: Path, command: str, names: Iterable[str] = SEALS) -> list[str]:
@@ -92,11 +103,16 @@ def supersede(folder: Path, command: str) -> None:
     """Move an earlier result into `superseded`, where it stays until the next one is written."""
     earlier = [name for name in claim(folder, command, []) if (folder / name).is_file()]
     if any(not name.startswith("superseded/") for name in earlier):
-        moved = {f"superseded/{name}": (folder / name).read_bytes() for name in earlier}
+        moved = {f"superseded/{name}": partial(_copy, folder / name) for name in earlier}
         write_folder(folder, command, moved)
 
 
-def write_folder(folder: Path, command: str, files: Mapping[str, bytes]) -> None:
+def _copy(path: Path, file: BinaryIO) -> None:
+    with path.open("rb") as source:
+        shutil.copyfileobj(source, file)
+
+
+def write_folder(folder: Path, command: str, files: Mapping[str, Content]) -> None:
     """A failure while writing, such as a full disk, leaves the earlier run whole."""
     claim(folder, command, files)
     folder.mkdir(parents=True, exist_ok=True)
@@ -117,8 +133,8 @@ def write_folder(folder: Path, command: str, files: Mapping[str, bytes]) -> None
                 os.replace(staged[name], folder / name)
             _record(folder, command, files)
         finally:
-            for partial in staged.values():
-                partial.unlink(missing_ok=True)
+            for path in staged.values():
+                path.unlink(missing_ok=True)
 
 
 def _record(folder: Path, command: str, names: Iterable[str]) -> None:

@@ -8,6 +8,7 @@ import io
 import os
 import re
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -16,12 +17,12 @@ import pandas as pd
 
 from stanprog import __version__
 from stanprog.core.arrays import Floats
-from stanprog.core.bundle import json_bytes, pack, plain, unpack
+from stanprog.core.bundle import Content, as_bytes, json_bytes, plain, unpack, write_bundle
 from stanprog.core.commands import COMMANDS, hook
 from stanprog.core.digits import number
 from stanprog.core.errors import InputError
 from stanprog.core.options import DEFAULT_SEED, Options
-from stanprog.core.output import csv_bytes, write_folder
+from stanprog.core.output import write_csv, write_folder
 
 if TYPE_CHECKING:
     import xarray
@@ -147,15 +148,20 @@ class Result:
 
     def save(self, out: str | os.PathLike[str], report: bool | None = None) -> Path:
         """Write the same folder as the command line's --out."""
-        write_folder(Path(out), self.summary["command"], self.files(report))
+        write_folder(Path(out), self.summary["command"], self._writers(report))
         return Path(out)
 
     def report_files(self) -> dict[str, bytes]:
         return hook("report")(self)
 
     def files(self, report: bool | None = None) -> dict[str, bytes]:
+        return {name: as_bytes(content) for name, content in self._writers(report).items()}
+
+    def _writers(self, report: bool | None) -> dict[str, Content]:
         command = self.summary["command"]
-        files = {f"{name}.csv": csv_bytes(table) for name, table in self.tables.items()}
+        files: dict[str, Content] = {
+            f"{name}.csv": partial(write_csv, table) for name, table in self.tables.items()
+        }
         if self.model is not None:
             files["model.json"] = json_bytes(self.model)
         if self.draws is not None:
@@ -166,9 +172,10 @@ class Result:
         outcomes = list(self.details.get("parts", ()))
         for outcome, folder in zip(outcomes, folder_names(outcomes), strict=True):
             files |= {
-                f"{folder}/{name}": part for name, part in self[outcome].files(report).items()
+                f"{folder}/{name}": part for name, part in self[outcome]._writers(report).items()
             }
-        return files | {"fit.zip": pack(self.contents()), "summary.json": json_bytes(self.summary)}
+        files["fit.zip"] = partial(write_bundle, self.contents())
+        return files | {"summary.json": json_bytes(self.summary)}
 
 
 def folder_names(labels: Sequence[str]) -> list[str]:
@@ -202,4 +209,4 @@ def load(folder: str | os.PathLike[str]) -> Result:
     path = Path(folder) if Path(folder).is_file() else Path(folder) / "fit.zip"
     if not path.is_file():
         raise InputError(f"'{folder}' holds no finished result (fit.zip). Give an --out folder.")
-    return Result(**unpack(path.read_bytes(), f"'{path}'"))
+    return Result(**unpack(path, f"'{path}'"))

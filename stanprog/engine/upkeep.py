@@ -47,6 +47,6 @@ def manage_cache(
 
 def _sound(path: Path, key: str) -> bool:
     try:
-        return unpack(path.read_bytes(), path)["key"] == key
+        return unpack(path, path)["key"] == key
     except InputError:
         return False
