@@ -27,8 +27,9 @@ def listing(items: Iterable[object], most: int = 5) -> str:
     return ", ".join(every[:most]) + more
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+def counted(count: int, noun: str, plural: str = "") -> str:
+    """'1 eye' or '2 eyes'. Give the `plural` where it is not the noun with an s."""
+    return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
 
 
 def suggestion(word: str, known: Sequence[str]) -> str:
