@@ -4,9 +4,9 @@ import pytest
 from scipy import optimize
 
 import stanprog
-from stanprog.analyses.distribution import newton
 from stanprog.analyses.distribution.continuous import modified_secant
 from stanprog.analyses.distribution.secant import Secant
+from stanprog.core import newton
 
 TRUTH = Secant(4.36, 1.33, -0.39)
 QUICK = {"bootstrap": 0, "studies": False, "progress": False}

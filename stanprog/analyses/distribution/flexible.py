@@ -14,8 +14,8 @@ import numpy as np
 from scipy import special
 
 from stanprog.analyses.distribution.grid import TINY, RateGrid, SlopeLikelihood
-from stanprog.analyses.distribution.newton import Objective, minimise
 from stanprog.core.arrays import Flags, Floats, Ints, Z
+from stanprog.core.newton import Objective, minimise
 
 KNOT_SPACING = 0.2
 MOST_SPLINES = 80

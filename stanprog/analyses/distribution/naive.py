@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stanprog.analyses.distribution.newton import Objective, minimise
 from stanprog.analyses.distribution.scale import Scale
 from stanprog.analyses.distribution.secant import Secant
 from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.newton import Objective, minimise
 
 # B and C, times the start's SD, stay within these. At the upper one a tail is a cliff.
 STEEPNESS = (0.01, 100.0)
