@@ -7,20 +7,43 @@ def number(value: float, digits: int = 3) -> str:
     """At least `digits` significant figures, and every figure before the decimal point."""
     if not math.isfinite(value):
         return "" if math.isnan(value) else f"{value}".replace("inf", "∞")
-    if value and not 1e-4 <= abs(value) < 1e9:
+    if value and not _plain(value):
         return f"{value:.{digits - 1}e}"
+    return f"{value:,.{_places(value, digits)}f}"
+
+
+def _plain(value: float) -> bool:
+    return 1e-4 <= abs(value) < 1e9
+
+
+def _places(value: float, digits: int) -> int:
     rounded = abs(float(f"{value:.{digits - 1}e}"))  # 0.9996 is 1.00, not 1.000.
-    places = digits - 1 - math.floor(math.log10(rounded)) if value else 0
-    return f"{value:,.{max(places, 0)}f}"
+    return max(digits - 1 - math.floor(math.log10(rounded)), 0) if value else 0
 
 
 def interval(estimate: float, lower: float, upper: float) -> str:
     shown, low, high = told_apart(estimate, lower, upper)
-    return f"{shown} ({low} to {high})" if low or high else shown
+    return f"{shown} ({low} to {high})" if (low or high) and lower != upper else shown
 
 
-def told_apart(estimate: float, lower: float, upper: float) -> list[str]:
-    """With more figures where a large cohort's narrow limits would otherwise look the same."""
-    enough = (d for d in range(3, 7) if number(lower, d) != number(upper, d))
-    digits = next(enough, 3)
-    return [number(value, digits) for value in (estimate, lower, upper)]
+def told_apart(estimate: float, lower: float, upper: float, *, digits: int = 3) -> list[str]:
+    """The three to the same decimal place, as journals print them.
+
+    Narrow limits get the figures that part them, and a limit near zero keeps one of its own.
+    """
+    values = (estimate, lower, upper)
+    digits = next((d for d in range(digits, 7) if number(lower, d) != number(upper, d)), digits)
+    _, middle, largest = sorted(map(abs, values))
+    usual = min(largest, 5 * middle)  # One far limit does not round the others away.
+    if not (all(map(math.isfinite, values)) and _plain(usual) and _plain(largest)):
+        return [number(value, digits) for value in values]
+    shared = [_places(max(abs(value), usual), digits) for value in values]
+    return [
+        f"{value:,.{places if round(value, places) else max(places, min(_places(value, 1), 8))}f}"
+        for value, places in zip(values, shared, strict=True)
+    ]
+
+
+def percent_interval(share: float, lower: float, upper: float) -> str:
+    limits = f" ({lower:.1%} to {upper:.1%})" * math.isfinite(lower + upper)
+    return f"{share:.1%}{limits}"

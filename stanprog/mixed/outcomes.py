@@ -59,7 +59,7 @@ def for_each_outcome(
         chosen,
         "\n".join(
             [
-                f"{len(names)} outcomes were fitted apart: {listing(names, 20)}.",
+                f"{len(names)} outcomes were fitted separately: {listing(names, 20)}.",
                 *(s["headline"] for s in summaries.values()),
             ]
         ),

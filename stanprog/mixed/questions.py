@@ -9,8 +9,9 @@ import pandas as pd
 
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
-from stanprog.core.digits import interval
+from stanprog.core.digits import interval, percent_interval
 from stanprog.core.errors import listing
+from stanprog.core.labels import rate_unit, with_unit
 from stanprog.mixed.averages import Average
 from stanprog.mixed.course import change_table, curve_table
 from stanprog.mixed.effects import effects_table, interaction_table
@@ -50,12 +51,10 @@ class Answers:
             for row in groups.itertuples()
         )
         self.sentences.append(
-            f"By {grouping.label}, the mean rates in {unit} are: {listing(each, 6)}."
+            f"Mean rates by {grouping.label}, in {unit} with 95% intervals: {listing(each, 6)}."
         )
         if contrasts["percent_lower"].hasnans:
-            self.notes.append(
-                "A rate that could be 0 has no per cent interval for contrasts against it."
-            )
+            self.notes.append("A group's rate could be 0, so percentages of it have no interval.")
         if grouping.randomised:
             self.figures |= slowing(contrasts)
             for row in contrasts[: len(groups) - 1].itertuples():
@@ -64,6 +63,8 @@ class Answers:
                     f"Against {row.against}, {row.group} slows the mean rate by "
                     f"{-row.percent:.1f}% "
                     f"({'no interval' if np.isnan(row.percent_lower) else limits})."
+                    + " A negative slowing is a faster rate."
+                    * bool(row.percent > 0)
                 )
 
     def add_effects(self, prepared: Prepared, effects: pd.DataFrame, unit: str) -> None:
@@ -81,12 +82,13 @@ class Answers:
         if each:
             more = f"; and {len(each) - HEADLINE_EFFECTS} more" * (len(each) > HEADLINE_EFFECTS)
             self.sentences.append(
-                f"Effects on the rate, in {unit}: {'; '.join(each[:HEADLINE_EFFECTS])}{more}."
+                f"Effects on the rate, in {unit} with 95% intervals: "
+                f"{'; '.join(each[:HEADLINE_EFFECTS])}{more}."
             )
 
     def add_curve(self, curve: pd.DataFrame, outcome: str, unit: str) -> None:
         """Its sentence has each group's change at the first, a middle and the last of the times."""
-        self.tables["curve"], named = curve, f"{outcome} ({unit})" if unit else outcome
+        self.tables["curve"], named = curve, with_unit(outcome, unit)
         for group, rows in list(curve[curve["years"] > 0].groupby("group", sort=False))[:6]:
             shown = (
                 rows.iloc[np.unique([len(rows) // 5, len(rows) // 2, len(rows) - 1])]
@@ -97,7 +99,7 @@ class Answers:
                 f"{interval(r.change, r.change_lower, r.change_upper)} at year {r.years:g}"
                 for r in shown.itertuples()
             )
-            who = "On average" if curve["group"].nunique() == 1 else f"In {group}"
+            who = "On average" if curve["group"].nunique() == 1 else f"In the group {group}"
             self.sentences.append(f"{who}, {named} has changed from baseline by {', '.join(each)}.")
 
     def add_change(self, table: pd.DataFrame, unit: str) -> None:
@@ -106,8 +108,7 @@ class Answers:
         self.sentences.append(
             f"In the {table['eyes'][0]:,} eyes seen after their event, the mean rate went from "
             f"{interval(*before)} to {interval(*after)} {unit}, a difference of "
-            f"{interval(*difference)}. {slowed[0]:.0%} ({slowed[1]:.0%} to {slowed[2]:.0%}) of "
-            "them slowed."
+            f"{interval(*difference)}. Of these eyes, {percent_interval(*slowed)} slowed."
         )
 
 
@@ -123,7 +124,7 @@ def answer(
     options, grouping, design = prepared.options, prepared.grouping, found.variant.design
     outcome, level_unit = on_scale(options.outcome, options.unit, prepared.trajectory.transform)
     answers = Answers()
-    unit = f"{level_unit or outcome} per year"
+    unit = rate_unit(level_unit)
     means = Means(found, prepared.cohort, assessed)
     answers.tables["visit_means"] = visit_means(grouping, prepared.cohort, fitted)
     if design.knots:

@@ -103,7 +103,8 @@ class Trajectory:
 
 def on_scale(outcome: str, unit: str, transform: str | None) -> tuple[str, str]:
     """The outcome's name and unit, as the model sees it."""
-    return (f"{transform}({outcome})", "") if transform else (outcome, unit)
+    units = {"log": "log units", "sqrt": f"√({unit})" if unit else "square-root units"}
+    return (f"{transform}({outcome})", units[transform]) if transform else (outcome, unit)
 
 
 def _integral(values: pd.DataFrame, recorded: pd.Series, table: pd.DataFrame) -> Floats:

@@ -1,44 +1,52 @@
 """The report of `detection`."""
 
+import numpy as np
 import pandas as pd
 
+from stanprog.core.arrays import Z
 from stanprog.core.digits import number
+from stanprog.core.labels import METHODS
 from stanprog.core.result import Result
-from stanprog.report.page import COLOURS, GREY, Page
-from stanprog.report.parts import NAMES, cohort_sentence, outcome_label, p_value, shared_legend
+from stanprog.report.chart import colour, steps
+from stanprog.report.page import Page
+from stanprog.report.parts import cohort_sentence, outcome_label, p_value
 
 
 def build(result: Result) -> Page:
     summary, settings = result.summary, result.summary["settings"]
     page = Page(f"Detecting progression: {settings['outcome']}", summary)
-    _curves(page, result)
-    page.heading("Median time to detection")
+    page.heading("Time to detection")
     rows: dict[str, dict[str, str]] = {}
     for row in result.medians[result.medians["rate"] != "stable"].itertuples():
-        median = "not reached" if pd.isna(row.median_years) else f"{row.median_years:.1f}"
-        cells = rows.setdefault(row.method, {"Method": NAMES[row.method]})
-        cells[row.rate.capitalize()] = f"{median} ({row.detected:.0%})"
-    page.table(pd.DataFrame(rows.values()), "Years, and the share flagged by the last visit.")
+        median = "not reached" if pd.isna(row.median_years) else f"{row.median_years:.1f} years"
+        cells = rows.setdefault(row.method, {"Method": METHODS[row.method]})
+        cells[f"{row.rate.capitalize()} worsening"] = f"{median} ({row.detected:.0%})"
+    page.table(
+        pd.DataFrame(rows.values()),
+        "The median time until an eye is flagged, and the share flagged by the last visit.",
+    )
     checks = result.false_positives.groupby("method", sort=False)
-    shares = {"Per test, mean": checks["at_this_test"].mean(), "Ever": checks["so_far"].last()}
-    table = pd.DataFrame(shares).map("{:.1%}".format).rename(NAMES).rename_axis("Method")
+    shares = {"At one test": checks["at_this_test"].mean(), "At any test": checks["so_far"].last()}
+    table = pd.DataFrame(shares).map("{:.1%}".format).rename(METHODS).rename_axis("Method")
     page.table(
         table.reset_index(),
-        f"False positives in {settings['stable_eyes']:,} stable eyes that set no cut-off.",
+        f"False positives in {settings['stable_eyes']:,} stable eyes, other than those from which "
+        "the cut-offs were set.",
     )
-    page.heading("Bias of the slopes")
+    _curves(page, result)
+    page.heading("Bias of the estimated rates")
     _bias(page, result)
     page.heading("How the eyes were simulated")
-    edges = {
-        name: ", ".join(map(number, summary[name]))
-        for name in ("baseline_edges", "rate_edges", "times")
+    shown = {
+        n: ", ".join(map(number, summary[n])) for n in ("baseline_edges", "rate_edges", "times")
     }
     page.text(
-        f"Each of the 12 settings has {settings['eyes']:,} simulated eyes. Baseline groups have "
-        f"edges at {edges['baseline_edges']}; slow, moderate and fast at {edges['rate_edges']} "
-        f"{outcome_label(result, True)}. Visits fall at {edges['times']} years. Noise (SD "
-        f"{number(summary['noise_sd'])}) is drawn from the residuals, at a like level, of the "
-        "fifth of the patients that the models did not see."
+        f"Each of the 12 settings has {settings['eyes']:,} simulated eyes. The three groups of "
+        f"baseline {outcome_label(result)} have edges at {shown['baseline_edges']}. Slow, moderate "
+        f"and fast worsening have edges at {shown['rate_edges']} {outcome_label(result, True)}. "
+        f"Visits fall at {shown['times']} years. The noise has an SD of "
+        f"{number(summary['noise_sd'])} {settings['unit'] or 'units'}. It is drawn from the "
+        "residuals, at a similar level, of the fifth of the patients that the models did not see."
     )
     cohort_sentence(page, result)
     page.exclusions(result.excluded)
@@ -47,37 +55,40 @@ def build(result: Result) -> Page:
 
 def _curves(page: Page, result: Result) -> None:
     ranks = result.log_rank.set_index(["rate", "baseline"])["p"]
-    caption = "Simulated eyes flagged, by baseline and rate, with the methods' log-rank test."
-    with page.figure("detection", caption, rows=4, columns=3, height=2.1) as panels:
-        groups = result.detection.groupby(["rate", "baseline"], sort=False)
-        for axes, ((rate, baseline), rows) in zip(panels, groups, strict=True):
-            for method, own in rows.groupby("method", sort=False):
-                axes.step(
-                    [0, *own["years"]], [0, *own["detected"]], where="post", label=NAMES[method]
-                )
+    groups = result.detection.groupby(["rate", "baseline"], sort=False)
+    caption = (
+        "Simulated eyes flagged so far. Each panel is headed by its baseline group, its rate and "
+        "the log-rank test between the methods."
+    )
+    with page.chart("detection", caption, len(groups), height=2.1) as panels:
+        for panel, ((rate, baseline), rows) in zip(panels, groups, strict=True):
+            for i, (method, own) in enumerate(rows.groupby("method", sort=False)):
+                edges = np.r_[0, own["years"], 1.03 * own["years"].max()]
+                outline = steps(edges, np.r_[0, 100 * own["detected"]])
+                panel.line(*outline, colour(i), METHODS[str(method)])
             test = p_value(ranks[rate, baseline])
-            title = f"{baseline.capitalize()}, {rate}" + (f": p {test}" if test else "")
-            axes.set(title=title, xlabel="Years", ylim=(-0.02, 1.02))
-        for axes in panels[::3]:
-            axes.set_ylabel("Share flagged")
-        panels[0].legend(loc="upper left", fontsize=8)
+            test = f": p {'= ' * test[0].isdigit()}{test}" if test else ""
+            panel.set(
+                title=f"{baseline.capitalize()}, {rate}{test}", xlabel="Years", ylim=(-2, 102)
+            )
+        for panel in panels[::3]:
+            panel.ylabel = "Eyes flagged, %"
 
 
 def _bias(page: Page, result: Result) -> None:
-    table = result.bias[result.bias["rate"] != "stable"]
+    groups = result.bias[result.bias["rate"] != "stable"].groupby("rate", sort=False)
     caption = (
-        "Estimated less true slope, with 95% intervals. Models draw fast eyes towards the "
+        "Estimated minus true rate, with 95% intervals. Models draw fast eyes towards the "
         "population until their visits outweigh it. bias_differences.csv has Tukey's tests."
     )
-    with page.figure("bias", caption, columns=4) as panels:
-        for axes, (rate, rows) in zip(panels, table.groupby("rate", sort=False), strict=False):
-            for colour, (method, own) in zip(
-                COLOURS, rows.groupby("method", sort=False), strict=False
-            ):
-                style = {"fmt": "o-", "ms": 3, "lw": 1, "color": colour, "label": NAMES[method]}
-                axes.errorbar(own["visit"], own["bias"], 1.96 * own["se"], **style)
-            axes.axhline(0, color=GREY, lw=0.8)
-            axes.set(title=rate.capitalize(), xlabel="Visits used")
-            axes.locator_params("x", integer=True)
-        panels[0].set_ylabel(f"Bias, {outcome_label(result, True)}")
-        shared_legend(panels[0], panels[3:])
+    with page.chart("bias", caption, len(groups)) as panels:
+        for panel, (rate, rows) in zip(panels, groups, strict=True):
+            for i, (method, own) in enumerate(rows.groupby("method", sort=False)):
+                visit, bias, reach = own["visit"], own["bias"], Z * own["se"]
+                panel.line(visit, bias, colour(i), METHODS[str(method)], 1)
+                panel.ranges(visit, bias - reach, bias + reach, colour(i), 1)
+            panel.rule("y", 0)
+            visits = rows["visit"].unique()
+            panel.set(title=f"{str(rate).capitalize()} worsening", xlabel="Visits used")
+            panel.xticks = {visit: str(visit) for visit in visits[:: len(visits) // 8 + 1]}
+        panels[0].ylabel = f"Bias, {outcome_label(result, True)}"

@@ -1,44 +1,31 @@
-"""A report, built block by block. Every string is escaped, so users' text stays text."""
+"""A report, built block by block. Every string is escaped, so users' text stays text.
+
+The page numbers its figures and tables in order, so captions carry no numbers of their own.
+"""
 
 from __future__ import annotations
 
 import base64
 import contextlib
 import dataclasses
-import io
 import re
-import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-import matplotlib
 import numpy as np
 import pandas as pd
-from matplotlib.figure import Figure
 
 from stanprog.core.digits import number
+from stanprog.core.errors import counted
+from stanprog.report.chart import COLOURS as COLOURS
+from stanprog.report.chart import GREY as GREY
+from stanprog.report.chart import Chart, Panel
+from stanprog.report.svg import svg
 from stanprog.report.template import render
 
-# Okabe and Ito's palette, which readers with colour-blindness can tell apart.
-COLOURS = ["#0072B2", "#D55E00", "#009E73", "#CC79A7", "#E69F00", "#56B4E9", "#000000"]
-GREY = "#767676"
 MAX_TABLE_ROWS = 200
-_STYLE: dict[Any, Any] = {
-    "axes.prop_cycle": f"cycler(color={COLOURS})",
-    "axes.spines.top": False,
-    "axes.spines.right": False,
-    "axes.titlesize": 10,
-    "axes.titley": 1.0,
-    "axes.formatter.useoffset": False,
-    "font.size": 9,
-    "font.family": "sans-serif",
-    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
-    "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "stanprog",
-    "text.parse_math": False,
-    "text.usetex": False,
-}
+# In ems of a table's text: the page's width on screen and on paper, a letter, and a cell's padding.
+PAGE_WIDTH, LETTER, BOLD_LETTER, PADDING = 63, 0.6, 0.68, 1.2
 
 
 @dataclasses.dataclass
@@ -47,7 +34,9 @@ class Page:
     summary: Mapping[str, Any]
     blocks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     figures: dict[str, bytes] = dataclasses.field(default_factory=dict)
-    drawn: dict[str, Figure] = dataclasses.field(default_factory=dict)
+    drawn: dict[str, Any] = dataclasses.field(
+        default_factory=dict
+    )  # Charts, or Matplotlib figures.
 
     def sheet(self, title: str) -> None:
         """What follows starts a new sheet of paper."""
@@ -59,16 +48,37 @@ class Page:
     def text(self, text: str) -> None:
         self.blocks.append({"kind": "text", "text": text})
 
+    def last(self, kind: str) -> str:
+        """The latest "figure" or "table" by its number, such as "Figure 3", to refer back to."""
+        return f"{kind.capitalize()} {sum(block['kind'] == kind for block in self.blocks)}"
+
     def table(self, table: pd.DataFrame, caption: str) -> None:
-        """Floats show three significant figures. A long table is cut, and says so."""
+        """Floats show three significant figures. A long table is cut, and says so.
+
+        One that is too wide for the page continues below, with its naming columns repeated.
+        """
         if len(table) > MAX_TABLE_ROWS:
             caption += f" The first {MAX_TABLE_ROWS} of {len(table):,} rows are shown."
-        rows = [list(map(cell, row)) for row in table[:MAX_TABLE_ROWS].to_numpy(object)]
+        cells = table[:MAX_TABLE_ROWS].to_numpy(object).T
         columns = [
-            {"name": name, "style": _column_style([row[i] for row in rows], first=i == 0)}
-            for i, name in enumerate(table)
+            _Column(str(name), list(map(cell, values)), first=i == 0)
+            for i, (name, values) in enumerate(zip(table, cells, strict=True))
         ]
-        self.blocks.append({"kind": "table", "text": caption, "columns": columns, "rows": rows})
+        parts = [
+            {"columns": part, "rows": list(zip(*(column.cells for column in part), strict=True))}
+            for part in _fitted(columns)
+        ]
+        self.blocks.append({"kind": "table", "text": caption, "parts": parts})
+
+    @contextlib.contextmanager
+    def chart(
+        self, name: str, caption: str, panels: int = 1, columns: int = 3, height: float = 3.0
+    ) -> Iterator[list[Panel]]:
+        """Yields the panels, in rows of `columns` that are `height` inches high."""
+        chart = Chart([Panel() for _ in range(panels)], min(columns, panels), height)
+        yield chart.panels
+        self.drawn[name] = chart
+        self.image(name, caption, svg(chart))
 
     @contextlib.contextmanager
     def figure(
@@ -80,35 +90,27 @@ class Page:
         height: float = 3.0,
         **sharing: Any,
     ) -> Iterator[list[Any]]:
-        """Yields the panels as a flat list; each row is `height` inches. Saved as figures/NAME.svg.
+        """Like `chart`, but yields Matplotlib's axes, which can do more and cost far more."""
+        from stanprog.report import pyplot
 
-        Margins are fixed, since measuring the labels would double the drawing time.
-        """
-        with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-            warnings.filterwarnings("ignore", "Glyph")  # The reader's browser supplies the fonts.
-            total = rows * height
-            figure = Figure(figsize=(8.4, total))
-            panel = (7.5 - 0.62 * (columns - 1)) / columns
-            spacing = {"wspace": 0.62 / panel, "hspace": 0.85 / (height - 0.85)}
-            edges = {"left": 0.09, "right": 0.98, "bottom": 0.52 / total, "top": 1 - 0.3 / total}
-            grid = figure.subplots(
-                rows, columns, squeeze=False, gridspec_kw=edges | spacing, **sharing
-            )
-            for axes in grid.flat:
-                axes.locator_params(nbins=7 if columns == 1 else 4)
-            yield list(grid.flat)
-            for axes in grid.flat:
-                _fit_labels(axes)
-            svg = io.BytesIO()
-            figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
-        self.figures[f"figures/{name}.svg"], self.drawn[name] = svg.getvalue(), figure
-        image = base64.b64encode(svg.getvalue()).decode()
+        with pyplot.styled():
+            self.drawn[name], panels = pyplot.grid(rows, columns, height, **sharing)
+            yield panels
+            self.image(name, caption, pyplot.saved(self.drawn[name], panels))
+
+    def image(self, name: str, caption: str, content: bytes) -> None:
+        """An SVG. With a name, it is also saved as figures/NAME.svg."""
+        if name:
+            self.figures[f"figures/{name}.svg"] = content
+        image = base64.b64encode(content).decode()
         self.blocks.append({"kind": "figure", "text": caption, "image": image})
 
     def exclusions(self, excluded: pd.DataFrame) -> None:
         """What was left out, by reason."""
         if averaged := self.summary.get("rows_averaged"):
-            self.text(f"{averaged:,} rows were averaged with another of the same eye and date.")
+            self.text(
+                f"Averaged with another of the same eye and date: {counted(averaged, 'row')}."
+            )
         if excluded.empty:
             self.text("No row was left out.")
             return
@@ -119,22 +121,35 @@ class Page:
         return {"report.html": render(self, self.summary), **self.figures}
 
 
-def _fit_labels(axes: Any) -> None:
-    """Cut the middle out of a label that a long column name would run into its neighbour's."""
-    width, height = axes.get_position(original=True).size * axes.figure.get_size_inches()
-    labels = ((axes.title, width), (axes.xaxis.label, width), (axes.yaxis.label, height))
-    for label, inches in labels:
-        text, room = label.get_text(), int((inches + 0.55) * 125 / label.get_fontsize())
-        if len(text) > room:
-            label.set_text(f"{text[: room - room // 3 - 1]}…{text[-(room // 3) :]}")
-
-
-def _column_style(cells: list[str], first: bool) -> str:
+class _Column:
     """Words are set left and may wrap; long ones may break. Numbers wrap only before a bracket."""
-    if any(re.search(r"\S{25}", text) for text in cells):
-        return "words long"
-    numbers = all(re.match(r"[-+<>∞\d]|$|not reached", text) and len(text) < 45 for text in cells)
-    return "" if numbers and not first else "words"
+
+    def __init__(self, name: str, cells: list[str], first: bool) -> None:
+        self.name, self.cells = name, cells
+        numbers = all(re.match(r"[-+<>∞\d]|$|not reached", c) and len(c) < 45 for c in cells)
+        self.style = "" if numbers and not first else "words"
+        pieces = [p for text in cells for p in re.split(r"\s" if self.style else r" (?=\()", text)]
+        letters = max(map(len, pieces), default=0)
+        if self.style:
+            letters = max(letters, min(max(map(len, cells), default=0), 16)) + 1
+        heading = max(map(len, re.split(r"[ -]", name)), default=0)
+        self.width = max(LETTER * letters, BOLD_LETTER * heading) + PADDING
+        if any(re.search(r"\S{25}", text) for text in [name, *cells]):
+            self.style, self.width = "words long", 14
+
+
+def _fitted(columns: list[_Column]) -> list[list[_Column]]:
+    """Parts that each fit the page, and start with the columns that tell the rows apart."""
+    if sum(column.width for column in columns) <= PAGE_WIDTH:
+        return [columns]
+    rows = list(zip(*(column.cells for column in columns), strict=True))
+    naming = next((n for n in (1, 2, 3) if len({row[:n] for row in rows}) == len(rows)), 1)
+    parts = [columns[: naming + 1]]
+    for column in columns[naming + 1 :]:
+        if sum(each.width for each in parts[-1]) + column.width > PAGE_WIDTH:
+            parts.append(columns[:naming])
+        parts[-1].append(column)
+    return parts
 
 
 def cell(value: Any) -> str:
@@ -152,7 +167,7 @@ def share(count: int, total: int) -> str:
 
 
 def cloud(axes: Any, x: Any, y: Any, colour: str = COLOURS[0], **style: Any) -> None:
-    """A scatter plot whose file stays small for any number of points."""
+    """A scatter plot on Matplotlib's axes, whose file stays small for any number of points."""
     many = len(x) > 400
     look = {"ms": 2 if many else 3.5, "alpha": 0.3 if many else 0.6, "mew": 0, "rasterized": many}
     axes.plot(x, y, "o", color=colour, **(look | style))

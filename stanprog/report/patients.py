@@ -1,91 +1,74 @@
 """One printable page per patient: both eyes' measurements, trend and forecast, in plain words."""
 
-from typing import Any
-
+import numpy as np
 import pandas as pd
 
-from stanprog.core.digits import number
+from stanprog.core.digits import number, told_apart
+from stanprog.core.errors import counted
+from stanprog.core.labels import rate_unit
 from stanprog.core.result import Result
-from stanprog.report.page import COLOURS, GREY, Page
+from stanprog.report.chart import BLACK, Panel
+from stanprog.report.page import Page
 from stanprog.report.parts import outcome_label
 
 SIDES = {"OD": "Right eye", "OS": "Left eye", "": "The eye"}
+CAPTION = (
+    "Points are the measurements. The line is the best estimate of the true value, and the "
+    "dark band its 95% interval. The light band holds 95% of future measurements."
+)
+WARNING = "These are estimates from research software, which is not a medical device."
 
 
 def build(result: Result) -> Page:
     """Each page carries the run's warnings, since it will be printed alone."""
     drawn, summary = result.details["pages"], result.summary
     page = Page("", summary | {"headline": "", "notes": [], "problems": [], "settings": {}})
-    caption = (
-        "Points are the measurements. The line is the best estimate of the true value, and the "
-        "dark band its 95% interval. The light band holds 95% of future measurements."
-    )
-    for number_, (patient, eyes) in enumerate(result.eyes.groupby("patient", sort=False)):
+    course, visits = (drawn[part].groupby("eye_index") for part in ("course", "visits"))
+    simulated = [note for note in summary["notes"] if "simulated" in note]
+    for patient, eyes in result.eyes.groupby("patient", sort=False):
         page.sheet(f"Patient {patient}")
         for problem in summary["problems"]:
             page.text(f"Not converged: do not rely on this page. {problem}")
-        with page.figure(
-            f"patient_{number_}", caption, columns=len(eyes), height=3.6, sharey=True
-        ) as panels:
-            for axes, index in zip(panels, eyes.index, strict=True):
-                _draw(axes, drawn, index, summary["settings"].get("until"))
-                axes.set_title(SIDES[eyes["eye"][index]])
-            panels[0].set_ylabel(outcome_label(result))
+        with page.chart("", CAPTION, len(eyes), height=3.6) as panels:
+            for panel, index in zip(panels, eyes.index, strict=True):
+                own = visits.get_group(index) if index in visits.groups else drawn["visits"][:0]
+                _draw(panel, course.get_group(index), own, summary["settings"].get("until"))
+                panel.set(title=SIDES[eyes["eye"][index]], ylabel=outcome_label(result))
+                panel.xlabel = "Age" if drawn["by_age"][index] else "Years since the first visit"
+            ends = np.array([panel.limits("y") for panel in panels])
+            for panel in panels:
+                panel.ylim = ends.min(), ends.max()
         for index, eye in eyes.iterrows():
-            end = _of_eye(drawn["course"], index).iloc[-1]
-            page.text(_words(result, eye, end, drawn["by_age"][index]))
-        simulated = [note for note in summary["notes"] if "simulated" in note]
-        page.text(
-            " ".join(
-                [
-                    *simulated,
-                    "These are estimates from research software, which is not a medical device.",
-                ]
-            )
-        )
+            page.text(_words(result, eye, course.get_group(index).iloc[-1], drawn["by_age"][index]))
+        page.text(" ".join([*simulated, WARNING]))
     return page
 
 
-def _of_eye(table: pd.DataFrame, index: int) -> pd.DataFrame:
-    return table[table["eye_index"] == index]
-
-
-def _draw(axes: Any, drawn: dict[str, Any], index: int, until: float | None) -> None:
-    course, visits = (_of_eye(drawn[part], index) for part in ("course", "visits"))
+def _draw(panel: Panel, course: pd.DataFrame, visits: pd.DataFrame, until: float | None) -> None:
     ahead = course[course["ahead"]]
-    axes.fill_between(
-        ahead["time"], ahead["lower"], ahead["upper"], color=COLOURS[0], alpha=0.12, lw=0
-    )
-    axes.fill_between(
-        course["time"],
-        course["trend_lower"],
-        course["trend_upper"],
-        color=COLOURS[0],
-        alpha=0.3,
-        lw=0,
-    )
-    axes.plot(course["time"], course["trend"])
-    axes.plot(visits["time"], visits["measured"], "o", ms=4, color="black")
+    panel.band(ahead["time"], ahead["lower"], ahead["upper"], opacity=0.12)
+    panel.band(course["time"], course["trend_lower"], course["trend_upper"], opacity=0.3)
+    panel.line(course["time"], course["trend"])
+    panel.points(visits["time"], visits["measured"], BLACK)
     if until is not None:
-        axes.axhline(until, color=GREY, lw=0.8, ls=":")
-    axes.set_xlabel("Age" if drawn["by_age"][index] else "Years since the first visit")
+        panel.rule("y", until)
 
 
 def _words(result: Result, eye: pd.Series, end: pd.Series, by_age: bool) -> str:
     settings, unit = result.summary["settings"], f" {result.summary['unit']}".rstrip()
-    text = f"{SIDES[eye['eye']]}: measured {eye['visits']} time{'s' * (eye['visits'] != 1)}."
+    text = f"{SIDES[eye['eye']]}: measured {counted(eye['visits'], 'time')}."
     if "slope" in eye:
-        text += (
-            f" The estimated change is {number(eye['slope'], 2)}{unit} a year, and very probably "
-            f"between {number(eye['slope_lower'], 2)} and {number(eye['slope_upper'], 2)}. The "
-            f"chance that it is getting worse is {_chance(eye['p_progressing'])}."
-        )
+        rate, low, high = told_apart(*eye[["slope", "slope_lower", "slope_upper"]], digits=2)
+        per_year = rate_unit(result.details.get("scale_unit", result.summary["unit"]))
+        text += f" The estimated change is {rate} {per_year}, and very probably between {low} and "
+        text += f"{high}."
+        text += f" The chance that it is getting worse is {_chance(eye['p_progressing'])}."
     when = (
         f"At age {end['time']:.0f}" if by_age else f"{end['time']:.0f} years after the first visit"
     )
     text += (
         f" {when}, the true value is expected to be near {number(end['trend'])}{unit}, and very "
-        f"probably between {number(end['trend_lower'])} and {number(end['trend_upper'])}."
+        f"probably between {number(end['trend_lower'])} and {number(end['trend_upper'])}{unit}."
     )
     if pd.notna(eye.get("p_reached")):
         text += f" The chance of passing {settings['until']:g}{unit} by age {settings['by_age']:g}"

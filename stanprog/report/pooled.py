@@ -3,9 +3,9 @@
 import itertools
 
 import numpy as np
-from matplotlib.ticker import MaxNLocator
 
 from stanprog.core.arrays import Floats, Ints
+from stanprog.report.chart import round_values
 from stanprog.report.page import Page
 
 
@@ -15,9 +15,9 @@ def pooled_bins(values: Floats, patient: Ints, least: int) -> tuple[Floats, Ints
     The outer bins are open. Counts are rounded to a multiple of `least`, so that they cannot be
     subtracted from those of a table.
     """
-    middle, spread = values.mean(), values.std()
+    middle, reach = values.mean(), 2.5 * values.std() or 1
     edges: list[float] = []
-    for edge in MaxNLocator(12).tick_values(middle - 2.5 * spread, middle + 2.5 * spread):
+    for edge in round_values(middle - reach, middle + reach, 12):
         inside = (values >= (edges[-1] if edges else -np.inf)) & (values < edge)
         if min(len(set(patient[inside])), len(set(patient[values >= edge]))) >= least:
             edges.append(round(edge, 12))
@@ -33,9 +33,9 @@ def pooled_histogram(values: Floats, patient: Ints, least: int, label: str) -> b
     ends = [f"{edge + 0:g}" for edge in edges]
     between = [f"{low} to\n{high}" for low, high in itertools.pairwise(ends)]
     page = Page("", {})
-    with page.figure("pooled", "", height=3.4) as (axes,):
-        axes.set_position((0.09, 0.2, 0.89, 0.72))  # The ticks take two lines.
-        axes.bar(range(len(counts)), counts, width=0.9)
-        axes.set_xticks(range(len(counts)), [f"under\n{ends[0]}", *between, f"from\n{ends[-1]}"])
-        axes.set(xlabel=label, ylabel=f"Eyes, to the nearest {least}")
+    with page.chart("pooled", "", height=3.4) as (panel,):
+        for place, count in enumerate(counts):
+            panel.band([place - 0.45, place + 0.45], 0, count, opacity=1)
+        panel.xticks = dict(enumerate([f"under\n{ends[0]}", *between, f"from\n{ends[-1]}"]))
+        panel.set(xlabel=label, ylabel=f"Eyes, to the nearest {least}", ylim=(0, None))
     return page.figures["figures/pooled.svg"]

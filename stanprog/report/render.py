@@ -1,4 +1,4 @@
-"""A result's report files and figures. Drawing is slow, so the files are cached."""
+"""A result's report files and figures."""
 
 from typing import Any
 
@@ -6,6 +6,10 @@ from stanprog.core.commands import report_of
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
 from stanprog.engine.context import Context, cache_folder, within
+from stanprog.report.chart import Chart
+
+# These need no Matplotlib, so drawing them costs less than finding them in the cache.
+NOT_CACHED = ("rates", "predict", "backtest", "detection", "power")
 
 
 def _page(result: Result) -> Any:
@@ -26,10 +30,14 @@ def report_files(result: Result) -> dict[str, bytes]:
         return {name: content.decode() for name, content in files.items()}
 
     contents = result.contents() | {"summary": result.summary | {"from_cache": None}}
-    with within(Context(cache=cache_folder() if result.use_cache else None)):
+    kept = result.use_cache and result.summary["command"] not in NOT_CACHED
+    with within(Context(cache=cache_folder() if kept else None)):
         files, _ = cached("report", contents, draw)
     return {name: content.encode() for name, content in files.items()}
 
 
 def report_figures(result: Result) -> dict[str, Any]:
-    return _page(result).drawn
+    from stanprog.report.pyplot import as_figure
+
+    drawn = _page(result).drawn
+    return {name: as_figure(one) if isinstance(one, Chart) else one for name, one in drawn.items()}

@@ -132,7 +132,7 @@ def test_each_group_has_its_own_curve(fields, tmp_path):
     np.testing.assert_allclose(change["b"] - change["a"], 3 * (1 - np.exp(-change.index)), atol=0.5)
     assert (
         "first_visit" not in fit.model["estimates"]
-        and "In b, md has changed" in fit.summary["headline"]
+        and "In the group b, md has changed" in fit.summary["headline"]
     )
     assert (fit.save(tmp_path) / "figures" / "curve.svg").exists()
 

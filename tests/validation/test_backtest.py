@@ -45,7 +45,7 @@ def test_baselines_are_each_eyes_line_and_mean_and_the_model_beats_them(tmp_path
     gaps = result.differences.query("method == 'gaussian' and visit.isna()")
     assert len(gaps) == 4 and (gaps["upper"] < 0).all()
     assert any("over 40 visits" in note for note in result.summary["notes"])
-    assert "Gaussian less least squares" in (result.save(tmp_path) / "report.html").read_text()
+    assert "Gaussian against least squares" in (result.save(tmp_path) / "report.html").read_text()
 
 
 def test_default_forecasts_are_calibrated_on_the_real_field_cohort(real):

@@ -1,8 +1,10 @@
 import numpy as np
 import pytest
+from statsmodels.duration.survfunc import survdiff
 
 import stanprog
 from stanprog.mixed.simulate import RNFL_PAPER, simulate_cohort
+from stanprog.uses.validation.detection_tables import _log_rank
 
 TIMES = [0, 1.2, 2.6, 3.9, 5.1, 6.2, 7.1, 8.1]
 
@@ -30,7 +32,7 @@ def test_false_positives_are_held_over_the_whole_follow_up(tmp_path):
         < 3 * bias["se"]["least_squares"]
         < bias["bias"]["gaussian"]
     )
-    assert "Median time to detection" in (result.save(tmp_path) / "report.html").read_text()
+    assert "Time to detection" in (result.save(tmp_path) / "report.html").read_text()
 
 
 def test_per_test_cut_offs_give_the_papers_least_squares_medians():
@@ -41,3 +43,12 @@ def test_per_test_cut_offs_give_the_papers_least_squares_medians():
     assert own["so_far"].iloc[-1] == pytest.approx(0.17, abs=0.02)
     medians = result.medians.query("method == 'least_squares'").set_index("rate")["median_years"]
     assert medians[["moderate", "fast"]].tolist() == [5.1, 3.9]
+
+
+@pytest.mark.parametrize("methods", [2, 4])
+def test_the_log_rank_test_matches_statsmodels(methods):
+    flagged = np.random.default_rng(methods).random((methods, 6, 80)) < 0.15
+    flagged = np.logical_or.accumulate(flagged, axis=1)
+    waited = (~flagged).sum(axis=1).ravel()
+    theirs = survdiff(waited, waited < 6, np.repeat(np.arange(methods), 80))[1]
+    assert _log_rank(flagged) == pytest.approx(theirs)

@@ -3,14 +3,12 @@
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from stanprog.analyses.rates.options import DemoOptions, RatesOptions
+from stanprog.analyses.rates.sentences import comparison_notes, headline, percent_per_year
 from stanprog.analyses.rates.tables import category_table, comparison_table, share_table
 from stanprog.core.bundle import Bundle
-from stanprog.core.digits import told_apart
-from stanprog.core.errors import counted
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
@@ -23,7 +21,6 @@ from stanprog.mixed.prepare import Prepared, prepare
 from stanprog.mixed.questions import answer, cohort_tables
 from stanprog.mixed.simulate import simulate_rnfl
 from stanprog.mixed.stored_visits import stored_visits
-from stanprog.mixed.trajectory import on_scale
 from stanprog.mixed.trial import true_rates
 from stanprog.visits.files import Source
 
@@ -66,14 +63,14 @@ def _fit_one(data: Source, **options: Any) -> Result:
     return Result.of(
         "rates",
         prepared.options,
-        _headline(best, assessed[family], eyes, chosen, answers.sentences),
+        headline(best, assessed[family], eyes, chosen, answers.sentences),
         visits.counts()
         | _figures(best, assessed[family], eyes)
         | answers.figures
-        | (_percent(assessed[family]) if chosen.transform == "log" else {})
+        | (percent_per_year(assessed[family]) if chosen.transform == "log" else {})
         | {"from_cache": all(f.from_cache for f in fits.values())},
         problems=problems + answers.problems,
-        notes=prepared.notes + _notes(comparison) + answers.notes,
+        notes=prepared.notes + comparison_notes(comparison) + answers.notes,
         tables={
             "population": best.table,
             "eyes": eyes,
@@ -130,44 +127,6 @@ def _figures(best: Estimate, assessed: Bundle, eyes: pd.DataFrame) -> dict[str, 
         "progressing": eyes["progressing"].sum(),
         **best.checks,
     }
-
-
-def _percent(assessed: Bundle) -> dict[str, float]:
-    names = ("percent_per_year", "percent_per_year_lower", "percent_per_year_upper")
-    return dict(zip(names, 100 * np.expm1(assessed["mean_slope"]), strict=True))
-
-
-def _headline(
-    best: Estimate,
-    assessed: Bundle,
-    eyes: pd.DataFrame,
-    options: RatesOptions,
-    sentences: list[str],
-) -> str:
-    """Under a curve no one rate is the answer, so the curve's own sentences stand alone."""
-    design, family = best.variant.design, best.variant.family
-    if design.knots:
-        return "\n".join(sentences)
-    outcome, unit = on_scale(options.outcome, options.unit, options.transform)
-    (shown, low, high), count = told_apart(*assessed["mean_slope"]), eyes["progressing"].sum()
-    change = (
-        f"{outcome} changes by {f'{shown} {unit}'.rstrip()} per year (95% interval {low} to {high}"
-    )
-    if options.transform == "log":
-        shown, low, high = told_apart(*_percent(assessed).values())
-        change = f"{options.outcome} changes by {shown}% per year (95% interval {low}% to {high}%"
-    first = (
-        f"On average over {len(eyes):,} eyes{', before any event' * design.change}, {change}; "
-        f"{family} model). {count:,} ({count / len(eyes):.1%}) are progressing."
-    )
-    return "\n".join([first, *sentences])
-
-
-def _notes(comparison: pd.DataFrame) -> list[str]:
-    doubtful = comparison.get("unreliable_patients", pd.Series([0])).max()
-    if len(comparison) > 1 and doubtful:
-        return [f"LOO is imprecise for up to {counted(doubtful, 'patient')} (see comparison.csv)."]
-    return []
 
 
 def _details(prepared: Prepared, fits: dict[str, Estimate], assessed: dict[str, Bundle]) -> Bundle:

@@ -12,8 +12,10 @@ from stanprog.core.errors import InputError, counted
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
+from stanprog.mixed.model import RatesModel
 from stanprog.mixed.request import Request
 from stanprog.mixed.stored_visits import as_input
+from stanprog.mixed.trajectory import on_scale
 from stanprog.uses.predict.by_age import chance_by_age, patient_pages, require_few_pages
 from stanprog.uses.predict.options import PredictOptions
 from stanprog.uses.stored import (
@@ -54,6 +56,8 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
         ages = baseline_ages(request.visits, chosen.age, request.years) if chosen.age else None
         eyes, forecast, remarks = stored.score(request)
         details: Bundle = {"shown": _shown(request, eyes, stored)}
+        if isinstance(stored, RatesModel):
+            details["scale_unit"] = on_scale("", stored.unit, stored.trajectory.transform)[1]
         if ages is not None and chosen.by_age is not None:
             eyes["p_reached"] = chance_by_age(stored, request, ages, chosen.by_age)
             remarks += _age_notes(ages, chosen.by_age)
@@ -71,7 +75,7 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
     return Result.of(
         "predict",
         chosen,
-        _headline(eyes, forecast, chosen),
+        _headline(eyes, forecast, chosen, stored.unit),
         visits.counts()
         | expected
         | {"visits": np.isfinite(request.outcome).sum(), "forecasts": len(forecast)}
@@ -166,22 +170,23 @@ def _measured_as_fitted(stored: FittedModel, visits: Visits, name: str) -> tuple
 
 def _age_notes(ages: Floats, age: float) -> list[str]:
     cases = {
-        f"were past {age:g} at their first visit, so p_reached is their chance at that visit": ages
-        > age,
-        "have no age, and so no p_reached": np.isnan(ages),
+        f"already past age {age:g} at the first visit, the chance is that visit's": ages > age,
+        "with no age, no chance by age is given": np.isnan(ages),
     }
-    return [f"{counted(eyes.sum(), 'eye')} {text}." for text, eyes in cases.items() if eyes.any()]
+    return [f"For {counted(n.sum(), 'eye')} {text}." for text, n in cases.items() if n.any()]
 
 
-def _headline(eyes: pd.DataFrame, forecast: pd.DataFrame, options: PredictOptions) -> str:
+def _headline(
+    eyes: pd.DataFrame, forecast: pd.DataFrame, options: PredictOptions, unit: str
+) -> str:
     text = f"Scored {counted(len(eyes), 'eye')} and made {counted(len(forecast), 'forecast')}."
     if "progressing" in eyes:
-        text += f" Progressing: {eyes['progressing'].sum():,}."
+        text += f" Of the eyes, {counted(eyes['progressing'].sum(), 'is', 'are')} progressing."
     if "p_reached" in eyes:
-        chances = eyes["p_reached"]
+        chances, until = eyes["p_reached"], f"{options.until:g} {unit}".rstrip()
         text += (
             f" By age {options.by_age:g}, {chances.sum():,.1f} eyes ({chances.mean():.1%}) are "
-            f"expected to pass {options.until:g}, if all live so long."
+            f"expected to pass {until}, if all patients live so long."
         )
     return text
 

@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Flags
+from stanprog.core.digits import number
 from stanprog.core.errors import InputError
+from stanprog.core.labels import method_in_sentence
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
@@ -187,10 +189,10 @@ def _labelled(forecasts: pd.DataFrame, prepared: Prepared, methods: list[str]) -
 def _headline(errors: pd.DataFrame, options: BacktestOptions) -> str:
     first = errors[errors["history"] == errors["history"].min()].set_index("method")
     best = first.loc[list(options.family), "mae"].idxmin()
+    error = first["mae"].map(lambda value: f"{number(value)} {options.unit or 'units'}")
     return (
-        f"From {first['history'].iloc[0]} visits, the {best} model forecasts later visits with a "
-        f"mean absolute error of {first['mae'][best]:.3g}{f' {options.unit}'.rstrip()}, against "
-        f"{first['mae']['least_squares']:.3g} for least squares and "
-        f"{first['mae']['no_change']:.3g} for no change. "
-        f"Its 95% intervals cover {first['coverage_95'][best]:.1%}."
+        f"From each eye's first {first['history'].iloc[0]} visits, the {method_in_sentence(best)} "
+        f"model forecasts the later ones with a mean absolute error of {error[best]}, against "
+        f"{error['least_squares']} for least squares and {error['no_change']} for no change. Its "
+        f"95% intervals hold {first['coverage_95'][best]:.1%} of the measurements."
     )

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats, Ints
+from stanprog.core.labels import method_in_sentence
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
@@ -117,7 +118,8 @@ def _headline(medians: pd.DataFrame, options: DetectionOptions) -> str:
     span = "over the whole follow-up" if options.false_positives == "overall" else "per test"
     return (
         f"At {options.alpha * 100:g}% false positives {span}, the median time to flag a simulated "
-        f"moderate progressor is {time(family, 'moderate')} with the {family} model and "
+        f"moderate progressor is {time(family, 'moderate')} with the "
+        f"{method_in_sentence(family)} model and "
         f"{time('least_squares', 'moderate')} with least squares; for a fast one, "
         f"{time(family, 'fast')} and {time('least_squares', 'fast')}."
     )

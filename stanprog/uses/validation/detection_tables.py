@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from stanprog.core.arrays import Flags, Floats
 from stanprog.uses.validation.anova import anova, pairs
@@ -87,10 +88,14 @@ def _bias(
 
 def _log_rank(flagged: Flags) -> float:
     """Whether the methods' times to a first flag differ. NaN when all happen at once, or never."""
-    from statsmodels.duration.survfunc import survdiff
-
-    methods, tests, eyes = flagged.shape
-    waited = (~flagged).sum(axis=1).ravel()
+    methods, tests, _ = flagged.shape
+    waited = (~flagged).sum(axis=1)
     if np.ptp(waited) == 0:
         return np.nan
-    return float(survdiff(waited, waited < tests, np.repeat(np.arange(methods), eyes))[1])
+    first = np.array([np.bincount(own, minlength=tests + 1) for own in waited])  # Lastly, never.
+    at_risk, events = first[:, ::-1].cumsum(axis=1)[:, :0:-1], first[:, :-1]
+    n, d = at_risk.sum(axis=0), events.sum(axis=0)
+    share, weight = at_risk / np.maximum(n, 1), d * (n - d) / np.maximum(n - 1, 1)
+    excess = (events - share * d).sum(axis=1)[1:]
+    variance = (np.diag(share @ weight) - (share * weight) @ share.T)[1:, 1:]
+    return float(special.chdtrc(methods - 1, excess @ np.linalg.pinv(variance) @ excess))

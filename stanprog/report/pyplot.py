@@ -1,0 +1,100 @@
+"""Figures through Matplotlib: those that a chart cannot describe, and charts for users to edit."""
+
+import contextlib
+import io
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from stanprog.report.chart import COLOURS, GREY, WIDTH_INCHES, Chart, Mark, Panel, shortened
+
+_STYLE: dict[Any, Any] = {
+    "axes.prop_cycle": f"cycler(color={COLOURS})",
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.titlesize": 10,
+    "axes.titley": 1.0,
+    "axes.formatter.useoffset": False,
+    "font.size": 9,
+    "font.family": "sans-serif",
+    "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
+    "legend.frameon": False,
+    "svg.fonttype": "none",
+    "svg.hashsalt": "stanprog",
+    "text.parse_math": False,
+    "text.usetex": False,
+}
+
+
+@contextlib.contextmanager
+def styled() -> Iterator[None]:
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # The reader's browser supplies the fonts.
+        yield
+
+
+def grid(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, list[Any]]:
+    """Margins are fixed, since measuring the labels would double the drawing time."""
+    total = rows * height
+    figure = Figure(figsize=(WIDTH_INCHES, total))
+    panel = (7.5 - 0.62 * (columns - 1)) / columns
+    spacing = {"wspace": 0.62 / panel, "hspace": 0.85 / (height - 0.85)}
+    edges = {"left": 0.09, "right": 0.98, "bottom": 0.52 / total, "top": 1 - 0.3 / total}
+    panels = figure.subplots(rows, columns, squeeze=False, gridspec_kw=edges | spacing, **sharing)
+    for axes in panels.flat:
+        axes.locator_params(nbins=7 if columns == 1 else 4)
+    return figure, list(panels.flat)
+
+
+def saved(figure: Figure, panels: list[Any]) -> bytes:
+    for axes in panels:
+        width, height = axes.get_position(original=True).size * figure.get_size_inches()
+        labels = ((axes.title, width), (axes.xaxis.label, width), (axes.yaxis.label, height))
+        for label, inches in labels:
+            room = int((inches + 0.55) * 125 / label.get_fontsize())
+            label.set_text(shortened(label.get_text(), room))
+    svg = io.BytesIO()
+    figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
+    return svg.getvalue()
+
+
+def as_figure(chart: Chart) -> Figure:
+    with styled():
+        figure = Figure(figsize=(WIDTH_INCHES, chart.rows * chart.height), layout="constrained")
+        handles: dict[str, Any] = {}
+        for place, panel in enumerate(chart.panels, 1):
+            if panel.marks:
+                axes = figure.add_subplot(chart.rows, chart.columns, place)
+                handles |= {mark.label: _draw(axes, mark) for mark in panel.marks}
+                _frame(axes, panel)
+        if labels := [mark.label for mark in chart.legend]:
+            figure.legend([handles[n] for n in labels], labels, loc="outside upper left", ncols=4)
+    return figure
+
+
+def _draw(axes: Any, mark: Mark) -> Any:
+    style = {"color": mark.colour, "alpha": mark.opacity, "label": mark.label}
+    if mark.kind == "area":
+        return axes.fill(mark.x, mark.y, lw=0, **style)[0]
+    if mark.kind == "points":
+        many = len(mark.x) > 10_000
+        return axes.plot(mark.x, mark.y, "o", ms=mark.size, mew=0, rasterized=many, **style)[0]
+    return axes.plot(mark.x, mark.y, "--" if mark.kind == "dashed" else "-", lw=mark.size, **style)[
+        0
+    ]
+
+
+def _frame(axes: Any, panel: Panel) -> None:
+    for axis, at in panel.rules:
+        (axes.axvline if axis == "x" else axes.axhline)(at, color=GREY, lw=0.8, ls=":")
+    for x, y, text in panel.texts:
+        axes.text(x, y, text, ha="center", va="center")
+    for axis, ticks in ((axes.xaxis, panel.xticks), (axes.yaxis, panel.yticks)):
+        if ticks is not None:
+            axis.set_ticks(list(ticks), list(ticks.values()))
+    axes.set(title=panel.title, xlabel=panel.xlabel, ylabel=panel.ylabel)
+    axes.set(xlim=panel.limits("x"), ylim=panel.limits("y"))
+    axes.axis(panel.axes)
