@@ -1,6 +1,7 @@
 """Simulated atrophy that shares no code with stanprog, and breaks its model's assumptions.
 
-A lesion's radius grows steadily, so the true Box-Cox power is 0.5. Rates are log-normal, alike in
+A lesion's radius grows steadily, so the true Box-Cox power is 0.5. At another power, a lesion of
+5 mm² grows as fast and is measured as precisely. Rates are log-normal, alike in
 fellow eyes, and unrelated to the size at entry, which is log-normal too. Smoking multiplies the
 rate, and hypertension does nothing. Noise has heavy tails and differs between patients. Patients
 leave at random, and sooner once a lesion has been measured large.
@@ -8,11 +9,12 @@ leave at random, and sooner once a lesion has been measured large.
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 MEAN_RATE, LOG_SD, FELLOW_CORRELATION = 0.26, 0.45, 0.6  # mm/year in √area, without smoking
 SMOKERS, SMOKING = 0.3, 1.25
 COHORT_RATE = MEAN_RATE * (1 + SMOKERS * (SMOKING - 1))
-NOISE, ONSET_AREA = 0.05, 0.05
+NOISE, ONSET_AREA, USUAL_AREA = 0.05, 0.05, 5.0
 
 
 def _fellows(rng, patients, correlation):
@@ -34,21 +36,32 @@ def errors(rng, shape):
     return rng.standard_t(8, shape) * np.sqrt(6 / 8)
 
 
-def cohort(patients, seed, years=4):
+def on_scale(area, power):
+    """√area at a power of 0.5. At any other, it has the slope of √area at the usual area."""
+    return np.sqrt(USUAL_AREA) * (1 + special.boxcox(area / USUAL_AREA, power) / 2)
+
+
+def as_area(value, power):
+    relative = special.inv_boxcox(2 * (value / np.sqrt(USUAL_AREA) - 1), power)
+    return USUAL_AREA * np.nan_to_num(relative)
+
+
+def cohort(patients, seed, years=4, power=0.5):
     """Half-yearly visits. `area_at_5` is a further measurement, five years after entry."""
     rng, count = np.random.default_rng(seed), 2 * years + 1
     smoker, noise, root, rate = true_eyes(rng, patients)
+    root = on_scale(root**2, power)
     times = np.arange(count) / 2 + rng.normal(0, 0.04, (patients, count)) * (np.arange(count) > 0)
     times = np.column_stack([times, np.full(patients, 5)]).round(3)
     trend = root[..., None] + rate[..., None] * times[:, None]
-    area = ((trend + noise[..., None] * errors(rng, trend.shape)) ** 2).round(2)
+    area = as_area(trend + noise[..., None] * errors(rng, trend.shape), power).round(2)
     enrolled = np.column_stack([np.ones(patients, bool), rng.random(patients) < 0.55])
     large = (area[..., :count] * enrolled[..., None]).max(axis=1) > 17.5
     leaves = rng.random((patients, count)) < np.where(large, 0.15, 0.04)
     attends = np.cumsum(leaves, axis=1) - leaves == 0
     patient, eye, visit = np.nonzero(enrolled[..., None] & attends[:, None])
     age = rng.normal(76, 6, patients).round(1)[patient]
-    grown = (root - np.sqrt(ONSET_AREA)) / rate
+    grown = (root - on_scale(ONSET_AREA, power)) / rate
     return pd.DataFrame(
         {
             "patient": np.char.mod("SIM%05d", patient),

@@ -1,8 +1,10 @@
 """Coverage of default `growth` over simulated cohorts that were not drawn from its model.
 
-Usage: python scripts/validate_growth.py [COHORTS]
-Exits with 1 when a coverage is beyond chance, by Bonferroni's rule. Each cohort's line goes to
-standard error as it ends.
+Usage: python scripts/validate_growth.py [COHORTS]           40 at each true λ; 4 CPU minutes
+       python scripts/validate_growth.py lambda [COHORTS]    λ alone, 300 at each; 1 CPU minute
+       python scripts/validate_growth.py digits [ERRORS]     one wrong digit, 40 times in each of
+                                                             two cohorts; 2 CPU minutes
+The first two exit with 1 when a coverage is beyond chance, by Bonferroni's rule.
 """
 
 import sys
@@ -13,20 +15,32 @@ import pandas as pd
 from scipy import stats
 
 import stanprog
+from stanprog.analyses.growth.data import read_areas
+from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.transformation import estimate_power
+from stanprog.engine.context import running
 
-PATIENTS, EYE = 100, ["patient", "eye"]
-SETTINGS = {"age": "age", "covariates": "smoker + hypertension", "checks": False}
+PATIENTS, EYE, POWERS = 100, ["patient", "eye"], (0, 0.5, 1)
+QUIET = {"cache": False, "progress": False, "jobs": 1, "checks": False}
+SETTINGS = {"age": "age", "covariates": "smoker + hypertension", "at_area": truth.USUAL_AREA}
 
 
-def one_cohort(seed):
-    """Each quantity's estimate, and the share of its intervals that hold the truth."""
-    visits = truth.cohort(PATIENTS, seed)
-    fit = stanprog.fit_growth(visits, cache=False, progress=False, **SETTINGS)
+def power_alone(seed, power):
+    """λ is estimated without Stan."""
+    with running(options := GrowthOptions(**QUIET)):
+        prepared = read_areas(truth.cohort(PATIENTS, seed, power=power), options).prepared
+        found = estimate_power(prepared.cohort, prepared.variant("gaussian"))
+    return {"converged": True} | judged({"lambda": (power, found.estimate, *found.limits)})
+
+
+def one_cohort(seed, power):
+    visits = truth.cohort(PATIENTS, seed, power=power)
+    fit = stanprog.fit_growth(visits, **QUIET, **SETTINGS)
     rows, effects = (table.set_index("parameter") for table in (fit.population, fit.risk_factors))
     limits = ["estimate", "lower", "upper"]
     smoker, null = (effects.loc[f"rate:{name}"] for name in ("smoker", "hypertension"))
     quantities = {
-        "lambda": (0.5, *rows.loc["lambda", limits]),
+        "lambda": (power, *rows.loc["lambda", limits]),
         "rate": (truth.COHORT_RATE, *rows.loc["sqrt_area_rate", limits]),
         "smoker_mm": (truth.MEAN_RATE * (truth.SMOKING - 1), *smoker.filter(like="mm_per_year")),
         "smoker_percent": (100 * (truth.SMOKING - 1), *smoker.filter(like="percent")),
@@ -38,26 +52,66 @@ def one_cohort(seed):
     onset = eyes["onset_age"], eyes["onset_lower"].fillna(-np.inf), eyes["onset_upper"]
     quantities["onset"] = eyes["true_onset_age"], *onset
     quantities["forecast"] = eyes["area_at_5"], eyes["predicted"], eyes["lower"], eyes["upper"]
-    line = {"converged": fit.converged}
+    return {"converged": fit.converged} | judged(quantities)
+
+
+def judged(quantities):
+    """The share of each quantity's intervals that hold the truth, and its median error."""
+    line = {}
     for name, (true, estimate, lower, upper) in quantities.items():
         line[name] = float(np.mean((lower <= true) & (true <= upper)))
         line[f"{name}_error"] = float(np.nanmedian(estimate - true))
-    print(seed, line, file=sys.stderr, flush=True)
     return line
 
 
-def judge(found):
+def report(found, power):
     """A cohort's eyes share its error in λ and tend to miss together, so cohorts are the trials."""
     names = [name.removesuffix("_error") for name in found if name.endswith("_error")]
     errors = found.filter(like="_error").set_axis(names, axis=1)
     table = {"coverage": found[names].mean(), "se": found[names].sem()}
     table |= {"bias": errors.mean(), "bias_se": errors.sem()}
-    low, high = np.array(stats.binom.interval(1 - 0.05 / len(names), len(found), 0.95)) / len(found)
-    print(f"{len(found)} simulated cohorts, of which {found['converged'].sum()} converged")
+    checks = len(names) * len(POWERS)
+    low, high = np.array(stats.binom.interval(1 - 0.05 / checks, len(found), 0.95)) / len(found)
+    print(f"λ = {power}: {len(found)} simulated cohorts, {found['converged'].sum()} converged")
     print(pd.DataFrame(table).round(4), f"Chance allows {low:.3f} to {high:.3f}.", sep="\n")
     return int(not table["coverage"].between(low, high).all())
 
 
+def wrong_digits(clean, count):
+    """How far one wrong digit before an area's decimal point moves each figure of the headline."""
+    rng, rows = np.random.default_rng(7), []
+
+    def headline(visits):
+        fit = stanprog.fit_growth(visits, age="age", method="ml", at_area=5, **QUIET)
+        table = fit.population.set_index("parameter").loc[["lambda", "area_rate"]]
+        return fit, table["estimate"], table["sd"]
+
+    first, estimates, errors = headline(clean)
+    for row in rng.choice(len(clean), count):
+        digits, visits = list(f"{clean['area'][row]:.3f}"), clean.copy()
+        place = rng.integers(digits.index("."))
+        digits[place] = str((int(digits[place]) + rng.integers(1, 10)) % 10)
+        visits.loc[row, "area"] = float("".join(digits))
+        fit, moved, _ = headline(visits)
+        named = (fit.excluded["row"] == row + 2).any()
+        onset = fit.summary["onset_age_mean"] - first.summary["onset_age_mean"]
+        # The mean onset age has no stated error, so this takes that of a mean of independent eyes.
+        onset /= first.summary["onset_age_sd"] / np.sqrt(first.summary["eyes"])
+        rows.append({"named": named, **abs((moved - estimates) / errors), "onset": abs(onset)})
+    missed = pd.DataFrame(rows).query("not named").drop(columns="named")
+    print(f"{len(missed)} of {count} errors were not named. In standard errors, they moved:")
+    print(pd.DataFrame({"at most": missed.max().round(2), "over 0.5": (missed > 0.5).sum()}))
+
+
 if __name__ == "__main__":
-    count = int(sys.argv[1]) if sys.argv[1:] else 100
-    sys.exit(judge(pd.DataFrame(map(one_cohort, range(1000, 1000 + count)))))
+    counts = [int(word) for word in sys.argv[1:] if word.isdigit()]
+    if "digits" in sys.argv:
+        for cohort in (stanprog.simulate("atrophy", 120, seed=5), truth.cohort(80, 5)):
+            wrong_digits(cohort, *counts or [40])
+        sys.exit()
+    study, usual = (power_alone, 300) if "lambda" in sys.argv else (one_cohort, 40)
+    failed = 0
+    for number, power in enumerate(POWERS, 1):
+        seeds = 1000 * number + np.arange(*counts or [usual])
+        failed |= report(pd.DataFrame(study(seed, power) for seed in seeds), power)
+    sys.exit(failed)

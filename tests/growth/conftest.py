@@ -4,6 +4,7 @@ import pandas as pd
 import pytest
 
 import stanprog
+from stanprog.analyses.growth.simulate import simulate_atrophy
 
 
 @pytest.fixture(scope="session")
@@ -44,3 +45,14 @@ def bayes(atrophy, risks):
     return stanprog.fit_growth(
         atrophy, model="paper", age="age", covariates=risks, bootstrap=100, mass_points=4
     )
+
+
+@pytest.fixture(scope="session")
+def small():
+    return simulate_atrophy(60, 2, slope_spread=0.4)
+
+
+@pytest.fixture(scope="session")
+def small_fit(small):
+    """The default model, with the constant noise that a dense normal density can check."""
+    return stanprog.fit_growth(small, covariates="hypertension", noise="constant", checks=False)

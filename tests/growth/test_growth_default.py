@@ -11,7 +11,7 @@ import stanprog
 from stanprog.analyses.growth.data import read_areas
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.simulate import simulate_atrophy
-from stanprog.analyses.growth.transformation import ResidualLikelihood
+from stanprog.analyses.growth.transformation import ResidualLikelihood, estimate_power
 
 EYE = ["patient", "eye"]
 
@@ -121,17 +121,14 @@ def test_with_constant_noise_it_is_lme4(atrophy):
     assert rows["area_rate"] == pytest.approx(0.397433 * 20**0.6, rel=0.002)
 
 
-def test_moving_the_fit_along_lambda_gives_the_fit_at_that_lambda():
-    visits = simulate_atrophy(60, 2, slope_spread=0.4)
-    free = stanprog.fit_growth(visits, checks=False)
-    power, moved = free.model["powers"][-1], free.model["populations"][-1]
-    exact = stanprog.fit_growth(visits, checks=False, lambda_=power).population.set_index(
-        "parameter"
-    )
+def test_moving_the_fit_along_lambda_gives_the_fit_at_that_lambda(small, small_fit):
+    power, moved = small_fit.model["powers"][-1], small_fit.model["populations"][-1]
+    options = {"covariates": "hypertension", "noise": "constant", "checks": False}
+    exact = stanprog.fit_growth(small, lambda_=power, **options).model["populations"][0]
     for name in ("intercept", "slope", "eye_intercept_scale", "eye_slope_scale", "noise_scale"):
-        row = exact.loc[name.replace("slope", "rate") if name == "slope" else name]
-        assert np.mean(moved[name]) == pytest.approx(row["estimate"], abs=0.2 * row["sd"])
-        assert np.std(moved[name]) == pytest.approx(row["sd"], rel=0.15)
+        mean, sd = np.mean(exact[name]), np.std(exact[name])
+        assert np.mean(moved[name]) == pytest.approx(mean, abs=0.2 * sd)
+        assert np.std(moved[name]) == pytest.approx(sd, rel=0.15)
 
 
 @pytest.mark.parametrize("noise", ["constant", "varying"])
@@ -147,9 +144,21 @@ def test_the_residual_likelihood_is_that_of_error_contrasts(noise):
         jacobian += (power - 1) * (basis**2).sum(axis=1) @ np.log(area)
     sd = np.sqrt(np.mean(np.concatenate(contrasts) ** 2))
     normal = stats.norm.logpdf(np.concatenate(contrasts), 0, sd).sum() + jacobian
-    found = ResidualLikelihood(cohort, prepared.variant("gaussian"))(power).sum()
+    found = ResidualLikelihood(cohort, prepared.variant("gaussian"), gross=0)(power).sum()
     # Varying noise has constant noise as its limit, and one more parameter.
     assert -0.05 < found - normal < (3 if noise == "varying" else 1e-8)
+
+
+@pytest.mark.parametrize("noise", ["constant", "varying"])
+def test_one_wrong_digit_moves_lambda_by_under_half_a_standard_error(noise):
+    """The errors go straight into the cohort, as if the input screen had missed them all."""
+    prepared = read_areas(simulate_atrophy(120, 3), GrowthOptions(noise=noise)).prepared
+    cohort, variant, rng = prepared.cohort, prepared.variant("gaussian"), np.random.default_rng(0)
+    clean, area = estimate_power(cohort, variant), cohort.outcome
+    extremes = [(area.argmin(), 4.0), (area.argmax(), 40.0), (area.argmax(), -10.0)]
+    for row, error in [*extremes, *zip(rng.choice(len(area), 5), range(1, 10, 2), strict=True)]:
+        spoilt = dataclasses.replace(cohort, outcome=area + error * (np.arange(len(area)) == row))
+        assert abs(estimate_power(spoilt, variant).estimate - clean.estimate) < clean.sd / 2
 
 
 def test_shrinking_areas_are_forecast_and_get_no_onset():

@@ -14,6 +14,7 @@ from scipy import optimize, special
 
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError
+from stanprog.mixed.residuals import residual_likelihood
 
 # The squared coefficient of variation of the eyes' noise variances, up to which one noise
 # serves for all. Their noise SDs then differ by about 14%.
@@ -137,37 +138,24 @@ def fit_noise(eyes: MeasuredSlopes, noise: str) -> Noise:
     eyes = eyes.only(eyes.df > 0)
     if noise == "varying" or (noise == "auto" and not noise_is_alike(eyes.squares, eyes.df)):
         return _varying(eyes)
-    variance = eyes.squares.sum() / eyes.df.sum()
-    scores = eyes.patient_totals((eyes.squares / variance - eyes.df)[:, None])
-    error = np.linalg.norm(scores) / (2 * eyes.df.sum())
-    return Noise(np.log([variance]) / 2, np.array([[error]]))
+    point = np.log([eyes.squares.sum() / eyes.df.sum()]) / 2
+    scores = eyes.patient_totals(residual_likelihood(eyes.squares, eyes.df, point)[1])
+    return Noise(point, np.array([[np.linalg.norm(scores) / (2 * eyes.df.sum())]]))
 
 
 def _varying(eyes: MeasuredSlopes) -> Noise:
     def objective(point: Floats) -> tuple[float, Floats]:
-        log_likelihood, scores = _residual_likelihood(eyes, point)
+        log_likelihoods, scores = residual_likelihood(eyes.squares, eyes.df, point)
         df = np.exp(point[1])
         log_prior = DF_PRIOR_SHAPE * point[1] - DF_PRIOR_RATE * df
         gradient = scores.sum(axis=0) + np.array([0, DF_PRIOR_SHAPE - DF_PRIOR_RATE * df])
-        return -log_likelihood - log_prior, -gradient
+        return -log_likelihoods.sum() - log_prior, -gradient
 
     start = np.log([np.median((eyes.squares / eyes.df)[eyes.squares > 0]) ** 0.5, 5])
     bounds = [(start[0] - 30, start[0] + 30), np.log(DF_LIMITS)]
     point = optimize.minimize(objective, start, jac=True, bounds=bounds, tol=1e-12).x
     hessian = optimize.approx_fprime(point, lambda at: objective(at)[1], STEP)
     inverse = np.linalg.inv((hessian + hessian.T) / 2)
-    scores = eyes.patient_totals(_residual_likelihood(eyes, point)[1])
+    scores = eyes.patient_totals(residual_likelihood(eyes.squares, eyes.df, point)[1])
     information = scores.T @ scores + np.diag([0, DF_PRIOR_RATE * np.exp(point[1])])
     return Noise(point, np.linalg.cholesky(inverse @ information @ inverse).T)
-
-
-def _residual_likelihood(eyes: MeasuredSlopes, point: Floats) -> tuple[float, Floats]:
-    """S / (d scale²) follows F(d, df). The log-likelihood less constants, and each eye's score."""
-    (scale, df), d = np.exp(point), eyes.df
-    ratio = eyes.squares / (df * scale**2)
-    log_ratio, halves = np.log1p(ratio), (df + np.arange(d.max() + 1)) / 2
-    gamma, digamma = special.gammaln(halves), special.digamma(halves)
-    terms = gamma[d] - gamma[0] - d / 2 * np.log(df * scale**2) - (df + d) / 2 * log_ratio
-    by_scale = (df + d) * ratio / (1 + ratio) - d
-    by_df = (by_scale + df * (digamma[d] - digamma[0] - log_ratio)) / 2
-    return float(terms.sum()), np.column_stack([by_scale, by_df])

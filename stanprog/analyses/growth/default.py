@@ -17,7 +17,13 @@ from stanprog.analyses.growth.impute import impute
 from stanprog.analyses.growth.joint import Draws, Joint, WorkingScale, many_draws, with_sandwich
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.posterior import MixedModel
-from stanprog.analyses.growth.summaries import DIAGNOSTICS, describe, risk_factors, with_clinical
+from stanprog.analyses.growth.summaries import (
+    describe,
+    public_names,
+    risk_factors,
+    with_clinical,
+    worst_diagnostics,
+)
 from stanprog.analyses.growth.transformation import Power
 from stanprog.core.arrays import Flags, Floats, Z
 from stanprog.core.bundle import Bundle
@@ -37,11 +43,14 @@ from stanprog.mixed.representative import SMALL_COHORT, representative
 from stanprog.mixed.trial import true_rates
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
+from stanprog.visits.least_squares import least_squares
 
 # Values of λ at which eyes are scored. A large cohort fixes λ well, and needs fewer.
-NODES, LARGE_COHORT_NODES = 8, 3
+NODES, LARGE_COHORT_NODES = 8, 2
 # A sample of about this many eyes serves to follow the fit along λ, and to check its forecasts.
-SAMPLED_EYES = 2000
+SAMPLED_EYES = 1000
+# The draws share this many values of λ, so that their log-likelihoods need few transformations.
+DRAWN_POWERS = 200
 
 
 class Part(NamedTuple):
@@ -82,7 +91,7 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
     answers = _answers(prepared, parts[0], tables, options)
     fitted = np.mean([fitted_values(p.found, p.cohort, p.assessed) for p in parts], axis=0)
     problems = [problem for part in parts for problem in part.found.problems]
-    raw = transformation.residuals(areas, areas.outcome)
+    raw = least_squares(areas).residual
     followed = (areas.visits > 2)[areas.eye]
     return Fit(
         model,
@@ -91,7 +100,7 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
         tables | answers.tables,
         fitted_columns(areas.outcome, working.to_box_cox(fitted, power.estimate), power.estimate),
         _figures(joint, parts, areas) | {"profile": profile_figures} | answers.figures,
-        _stored(joint, model, parts[0], tables["population"]),
+        _stored(joint, model, parts[0], tables["population"]) | {"reference": data.reference},
         list(dict.fromkeys(problems + answers.problems)),
         {n: draws[n] for n in tables["population"]["parameter"]} if first.draws else None,
         {"untransformed": {"fitted": (areas.outcome - raw)[followed], "residual": raw[followed]}},
@@ -196,8 +205,9 @@ def _joint_draws(joint: Joint, parts: Sequence[Part], seed: int) -> tuple[Draws,
     for cohort, found, assessed in parts:
         few, heights = found.wide or found.few, assessed["patient_log_likelihood"]
         draws = with_sandwich(many_draws(found, rng), few, heights)
-        shape = draws["slope"].shape
-        powers = rng.permutation(joint.power.spaced(draws["slope"].size)).reshape(shape)
+        shape, size = draws["slope"].shape, draws["slope"].size
+        which = ((rng.permutation(size) + 0.5) * DRAWN_POWERS / size).astype(int)
+        powers = joint.power.spaced(DRAWN_POWERS)[which].reshape(shape)
         moved = joint.moved(draws, powers)
         # The mean of the eyes' true rates has its own estimate and error, whatever their family.
         before, after = (_expected(variant, d, cohort.eye_design)[SLOPE] for d in (draws, moved))
@@ -212,16 +222,9 @@ def _joint_draws(joint: Joint, parts: Sequence[Part], seed: int) -> tuple[Draws,
     return pooled, estimates | {name: pooled[name].mean() for name in ("lambda", "mean_rate")}
 
 
-def _public_names(variant: Variant) -> dict[str, str]:
-    """Those of the paper's model, where it has the same parameter."""
-    names, terms = {name: name for name in variant.parameters}, variant.design.eye_terms
-    names |= {t.name: f"intercept:{t.name}" for t in terms if t.effect == LEVEL and t.column}
-    return names | {t.name: "rate" + t.name[len("slope") :] for t in terms if t.effect == SLOPE}
-
-
 def _public(joint: Joint, reference: Floats, at_area: float, draws: Draws) -> dict[str, Floats]:
     """On the Box-Cox scale, with `rate` and `intercept` those of the `reference` eye."""
-    power, names = draws["lambda"], _public_names(joint.variant)
+    power, names = draws["lambda"], public_names(joint.variant)
     scaled = joint.on_box_cox(draws, power)
     line = _expected(joint.variant, scaled, reference)
     scaled |= {"intercept": line[LEVEL], "slope": line[SLOPE]}
@@ -237,9 +240,8 @@ def _population(
 ) -> pd.DataFrame:
     """The diagnostics are the sampled parameters', and the worst over the imputations."""
     own = pd.concat(part.found.table for part in parts)
-    own["parameter"] = own["parameter"].map(_public_names(joint.variant))
-    checks = own.groupby("parameter").agg(DIAGNOSTICS)
-    table = describe(estimates, draws).join(checks, on="parameter")
+    own["parameter"] = own["parameter"].map(public_names(joint.variant))
+    table = describe(estimates, draws).join(worst_diagnostics(own), on="parameter")
     on_boundary = table["parameter"].isin(own["parameter"][own["sd"].isna()])
     table.loc[on_boundary, ["sd", "lower", "upper"]] = np.nan
     if not joint.power.sd:

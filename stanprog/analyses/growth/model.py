@@ -93,7 +93,7 @@ class GrowthModel:
     def score(self, request: Request) -> Scored:
         if request.until is not None and request.until <= 0:
             raise InputError(f"--until must be a positive area in mm², not {request.until:g}.")
-        visits, (history, future) = request.visits, self._cohorts(request)
+        visits, (history, future) = request.visits, self.cohorts(request)
         question = Question(
             self.onset_area,
             self.at_area,
@@ -108,7 +108,7 @@ class GrowthModel:
         names = visits.eyes[["patient", "eye"]].assign(visits=history.visits)
         return Scored(names.join(eyes), forecast, [])
 
-    def _cohorts(self, request: Request) -> tuple[Cohort, Cohort]:
+    def cohorts(self, request: Request) -> tuple[Cohort, Cohort]:
         """What was measured, and what to forecast, where unknown visit covariates are usual."""
         known, wanted, terms = request.known(), request.wanted, self.visit_covariates
         history = Cohort.of(known, known.numbers(request.name), self.covariates, terms)
@@ -125,7 +125,7 @@ class GrowthModel:
         """Of √area at `at_area`, as (draws, eyes). The powers take the draws in turn."""
         if not isinstance(self.eyes, MixedModel):
             raise InputError("The paper's model has no draws of the eyes' rates. Use the default.")
-        history, powers = self._cohorts(request)[0], self.eyes.powers
+        history, powers = self.cohorts(request)[0], self.eyes.powers
         draws = np.empty((count, history.eyes))
         for node, (power, population) in enumerate(
             zip(powers[:count], self.eyes.populations, strict=False)

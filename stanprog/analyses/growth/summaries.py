@@ -8,6 +8,8 @@ import pandas as pd
 
 from stanprog.core.arrays import Floats
 from stanprog.mixed import boxcox
+from stanprog.mixed.design import LEVEL, SLOPE
+from stanprog.mixed.variant import Variant
 
 TABLE_DRAWS = 4000
 CLINICAL = ("area_rate", "sqrt_area_rate")
@@ -25,6 +27,18 @@ def describe(estimates: Mapping[str, Any], draws: Mapping[str, Floats]) -> pd.Da
     # An estimate on a boundary, such as a variance of zero, has all its draws on one side.
     limits = table[["estimate", "lower", "upper"]]
     return table.assign(lower=limits.min(axis=1), upper=limits.max(axis=1))
+
+
+def worst_diagnostics(tables: pd.DataFrame) -> pd.DataFrame:
+    """By parameter, from the imputations' population tables laid end to end."""
+    return tables.groupby("parameter").agg(DIAGNOSTICS)
+
+
+def public_names(variant: Variant) -> dict[str, str]:
+    """The mixed model's parameters take the names that they have in the paper's model."""
+    names, terms = {name: name for name in variant.parameters}, variant.design.eye_terms
+    names |= {t.name: f"intercept:{t.name}" for t in terms if t.effect == LEVEL and t.column}
+    return names | {t.name: "rate" + t.name[len("slope") :] for t in terms if t.effect == SLOPE}
 
 
 def with_clinical(values: Mapping[str, Floats], area: float) -> dict[str, Floats]:

@@ -4,6 +4,11 @@ The model's likelihood is that of the eyes' least-squares lines times that of th
 first factor rewards any λ that makes levels and rates look normal, so skewed ones bias it. The
 second asks only that growth be straight and noise even, and λ is estimated from it alone. Its
 Jacobian counts each visit by one less its leverage, as restricted maximum likelihood does.
+
+Large and small lesions have great leverage on λ, so under normal noise one wrong digit could move
+it by several standard errors. Each patient's likelihood is therefore a mixture: either all is well,
+or their most extreme visit is a gross error. That component is measured in units of the noise, so
+it favours no λ.
 """
 
 import dataclasses
@@ -23,13 +28,17 @@ from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.mixed import boxcox
 from stanprog.mixed.program import MAX_DF
+from stanprog.mixed.residuals import residual_likelihood
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
-from stanprog.visits.least_squares import least_squares
+from stanprog.visits.least_squares import least_squares, within_eyes
 
 STEP = 0.02
 # A standard error beyond this leaves every usual scale plausible.
 MOST_SD = 1.0
+# A gross error's prior chance, and its SD in units of the noise. Together they make a residual
+# beyond about 3.4 SDs more likely an error than not.
+GROSS_CHANCE, GROSS_SD = 0.1, 30.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,47 +58,56 @@ class Power:
         return self.estimate + self.sd * normal / (normal.std() or 1)
 
 
-def residuals(cohort: Cohort, values: Floats) -> Floats:
-    return least_squares(dataclasses.replace(cohort, outcome=values)).residual
-
-
 class ResidualLikelihood:
     """Of a cohort of areas. Its noise has a scale and, if it varies, degrees of freedom."""
 
-    def __init__(self, cohort: Cohort, variant: Variant) -> None:
+    def __init__(self, cohort: Cohort, variant: Variant, gross: float = GROSS_CHANCE) -> None:
         self.cohort, self.varying, lines = cohort, variant.varying, least_squares(cohort)
         self.log_unit = np.log(cohort.outcome).mean()
         cluster = cohort.patient if variant.nested else np.arange(cohort.eyes)
-        self.cluster, self.df = cluster[cohort.eye], np.bincount(cluster, np.maximum(lines.df, 0))
-        self.owner = cohort.patient[np.unique(cluster, return_index=True)[1]]
-        logs = (1 - lines.leverage) * (np.log(cohort.outcome) - self.log_unit)
-        self.log_area = np.bincount(self.cluster, logs, len(self.df))
-        fixed = [residuals(cohort, column) for column in variant.design.fixed(cohort).T]
-        self.fixed = np.reshape(fixed, (-1, len(logs))).T
+        first = np.unique(cluster, return_index=True)[1]
+        self.patient, self.starts = cohort.patient[first], cohort.starts[first]
+        self.df, self.freedom = np.add.reduceat(np.maximum(lines.df, 0), first), 1 - lines.leverage
+        logs = self.freedom * (np.log(cohort.outcome) - self.log_unit)
+        self.log_area = np.add.reduceat(logs, self.starts)
+        self.fixed = within_eyes(cohort, variant.design.fixed(cohort)).T
+        self.prior = np.array([[1 - gross], [gross / GROSS_SD]])
 
     def __call__(self, power: float) -> Floats:
         """Each patient's log-likelihood, with the noise at its best for this power."""
         from scipy import optimize
 
-        scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)
-        left = residuals(self.cohort, scaled)
-        left -= self.fixed @ np.linalg.lstsq(self.fixed, left, rcond=1e-9)[0]
-        rss, half = np.bincount(self.cluster, left**2, len(self.df)), self.df / 2
-        pooled = rss.sum() / self.df.sum()
+        squares, df = self._squares(power), np.tile(self.df, 2)
 
-        def student(logs: Floats) -> Floats:
-            variance, shape = pooled * np.exp(logs[0]), np.exp(logs[1]) / 2
-            kernel = (shape + half) * np.log1p(rss / (2 * shape * variance))
-            constant = special.gammaln(shape + half) - special.gammaln(shape)
-            return constant - half * np.log(2 * np.pi * shape * variance) - kernel
+        def mixture(point: Floats) -> tuple[Floats, Floats]:
+            logs, scores = residual_likelihood(squares.ravel(), df, point)
+            clean, gross = logs = logs.reshape(2, -1)
+            top = np.maximum(clean, gross)
+            parts = self.prior * np.exp(logs - top)
+            total = parts.sum(axis=0)
+            return top + np.log(total), (parts / total).ravel() @ scores
 
-        heights = -half * np.log(2 * np.pi * pooled) - rss / (2 * pooled)
-        if self.varying:
-            bounds = [(-30, 3), (0, np.log(MAX_DF))]
-            best = optimize.minimize(lambda x: -student(x).sum(), [0, 2], bounds=bounds, tol=1e-10)
-            heights = student(best.x)
+        def objective(point: Floats) -> tuple[float, Floats]:
+            heights, gradient = mixture(point)
+            return -heights.sum() / self.df.sum(), -gradient / self.df.sum()
+
+        pooled, size = np.log(squares[0].sum() / self.df.sum()) / 2, 1 + self.varying
+        bounds = [(pooled - 15, pooled + 2), (0, np.log(MAX_DF))][:size]
+        best = optimize.minimize(objective, [pooled, 2][:size], jac=True, bounds=bounds, tol=1e-9)
         jacobian = (power - 1) * self.log_area - self.df * self.log_unit
-        return np.bincount(self.owner, heights + jacobian)
+        return np.bincount(self.patient, mixture(best.x)[0] + jacobian)
+
+    def _squares(self, power: float) -> Floats:
+        """Each cluster's residual sum of squares: as it is, and given a gross error.
+
+        Leaving a visit out lowers the sum by its squared residual over one less its leverage.
+        """
+        scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)
+        (left,) = within_eyes(self.cohort, scaled[:, None])
+        left -= self.fixed @ np.linalg.lstsq(self.fixed, left, rcond=1e-9)[0]
+        whole = np.add.reduceat(left**2, self.starts)
+        extreme = np.maximum.reduceat(left**2 / np.maximum(self.freedom, 1e-9), self.starts)
+        return np.array([whole, whole - extreme * (1 - GROSS_SD**-2)])
 
 
 def estimate_power(cohort: Cohort, variant: Variant) -> Power:
@@ -107,7 +125,7 @@ def estimate_power(cohort: Cohort, variant: Variant) -> Power:
         below, at, above = (likelihood(best + step) for step in (-STEP, 0, STEP))
         information = max(float((2 * at - below - above).sum()) / STEP**2, 1e-12)
         scores = (above - below) / (2 * STEP)
-        df = max(int(np.count_nonzero(np.bincount(likelihood.owner, likelihood.df))) - 1, 1)
+        df = max(int(np.count_nonzero(np.bincount(likelihood.patient, likelihood.df))) - 1, 1)
         sd = np.sqrt(max(information, float(scores @ scores) * (1 + 1 / df))) / information
         return {"estimate": float(best), "sd": float(sd * special.stdtrit(df, 0.975) / Z)}
 

@@ -21,6 +21,7 @@ from stanprog.analyses.growth.summaries import (
     TABLE_DRAWS,
     describe,
     with_clinical,
+    worst_diagnostics,
 )
 from stanprog.core.arrays import Floats
 from stanprog.engine.cache import cached
@@ -100,7 +101,7 @@ def bayesian(programs: Sequence[Program], options: GrowthOptions, area: float) -
     if options.lambda_ is not None:
         parts = [{"lambda": np.full_like(p["rate"], options.lambda_), **p} for p in parts]
     chains = {name: np.hstack([part[name] for part in parts]) for name in parts[0]}
-    checks = pd.concat(p.table for p in posteriors).groupby("parameter").agg(DIAGNOSTICS)
+    checks = worst_diagnostics(pd.concat(p.table for p in posteriors))
     flat = [{n: v.ravel() for n, v in part.items() if n not in CLINICAL} for part in parts]
     kept = [_thinned(part, -(-KEPT_DRAWS // len(parts))) for part in flat]
     means = [{name: values.mean() for name, values in part.items()} for part in flat]
