@@ -2,18 +2,18 @@
 
 import contextlib
 import dataclasses
-import functools
 import hashlib
 import os
 import sys
 from collections.abc import Callable, Mapping
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from stanprog.core.bundle import Bundle, pack, unpack, write_atomically
+from stanprog.core.bundle import Bundle, unpack, write_atomically, write_bundle
 from stanprog.core.errors import InputError
 from stanprog.engine.build import STAN
 from stanprog.engine.context import current
@@ -39,7 +39,7 @@ def cached(kind: str, ingredients: Any, compute: Callable[[], Bundle]) -> tuple[
     key = fingerprint([ingredients, source_digest(), np.__version__])
     path = folder / f"{kind}-{key}.zip"
     try:
-        entry = unpack(path.read_bytes(), path)
+        entry = unpack(path, path)
         if entry["key"] == key:
             with contextlib.suppress(OSError):
                 os.utime(path)  # Pruning goes by last use.
@@ -51,7 +51,7 @@ def cached(kind: str, ingredients: Any, compute: Callable[[], Bundle]) -> tuple[
     value = compute()
     try:
         _create(folder)
-        write_atomically(path, pack({"key": key, "value": value}))
+        write_atomically(path, partial(write_bundle, {"key": key, "value": value}))
     except OSError as error:
         print(f"stanprog: not cached ({error}). Set STANPROG_CACHE.", file=sys.stderr)
     return value, False
@@ -64,7 +64,7 @@ def _create(folder: Path) -> None:
         (folder / ".gitignore").write_text("*\n")
 
 
-@functools.cache
+@cache
 def source_digest() -> str:
     paths = [*PACKAGE.rglob("*"), *STAN.iterdir()]
     paths = [path for path in paths if path.suffix in SOURCE_SUFFIXES]
@@ -78,14 +78,17 @@ def fingerprint(value: Any) -> str:
     return digest.hexdigest()[:32]
 
 
-def _feed(update: Callable[[bytes], None], value: Any) -> None:
+def _feed(update: Callable[[Any], None], value: Any) -> None:
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, pd.DataFrame):
-        _feed(update, [[name, column.to_numpy()] for name, column in value.items()])
+        for name, column in value.items():
+            plain = isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+            codes, words = (column.to_numpy(), []) if plain else pd.factorize(column)
+            _feed(update, [name, codes, np.asarray(words, object)])
     elif isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
         update(f"array{value.shape}".encode())
-        update((value + 0.0).astype(np.float64).tobytes())
+        update(np.add(value, 0.0, dtype=float, order="C").reshape(-1).data)
     elif isinstance(value, np.ndarray):
         update(repr(value.tolist()).encode())
     elif dataclasses.is_dataclass(value):

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Concatenate, NamedTuple, ParamSpec
 
 import numpy as np
+import orjson
 import pandas as pd
 
 from stanprog.core.arrays import Floats
@@ -96,7 +97,10 @@ def _values(target: Target, point: Floats) -> dict[str, Any]:
 
 def _write_points(target: Target, points: Floats, folder: Path) -> Path:
     path = folder / "points.csv"
-    np.savetxt(path, points, "%.17g", ",", header=",".join(target.columns), comments="")
+    # A JSON encoder writes numbers in full twenty times faster than NumPy does.
+    rows = orjson.dumps(np.ascontiguousarray(points, float), option=orjson.OPT_SERIALIZE_NUMPY)
+    lines = rows[2:-2].replace(b"],[", b"\n").replace(b"null", b"nan")
+    path.write_bytes(b"%b\n%b\n" % (",".join(target.columns).encode(), lines))
     return path
 
 
@@ -159,33 +163,46 @@ def generated(target: Target, use_prior: bool, points: Floats) -> pd.DataFrame:
         return table
 
 
+class Run(NamedTuple):
+    """A stretch of one NUTS chain."""
+
+    points: Floats
+    divergences: int
+    step_size: float
+
+
 @_sent
-def nuts_chain(
+def nuts_run(
     target: Target,
     start: Floats,
     covariance: Floats,
     *,
     seed: int,
-    chain: int,
     draws: int,
+    tuning: int,
     acceptance: float,
-) -> tuple[Floats, int]:
-    """One chain with a dense metric that starts at `covariance`, and its divergences."""
+    step_size: float,
+) -> Run:
+    """With `covariance` as its metric. The `tuning` iterations adapt only the step size."""
+    windows = {"adapt_init_phase": 0, "adapt_metric_window": 0, "adapt_step_size": tuning}
+    adaptation: dict[str, Any] = {"adapt_delta": acceptance, **windows} if tuning else {}
     with _call(target, True) as call:
         fit = call.model.sample(
             call.data,
             chains=1,
-            chain_ids=[chain + 1],
             seed=seed,
             inits=_values(target, start),
             metric="dense_e",
             inv_metric=covariance,
-            iter_warmup=500,
+            step_size=step_size,
+            iter_warmup=tuning,
             iter_sampling=draws,
-            adapt_delta=acceptance,
+            adapt_engaged=bool(tuning),
+            **adaptation,
             show_progress=False,
             output_dir=call.folder,
             sig_figs=DIGITS,
         )
-        divergences = int(fit.method_variables()["divergent__"].sum())
-        return _select(target, fit.column_names, fit.draws()[:, 0]), divergences
+        found = fit.method_variables()
+        points = _select(target, fit.column_names, fit.draws()[:, 0])
+        return Run(points, int(found["divergent__"].sum()), float(found["stepsize__"][-1, 0]))

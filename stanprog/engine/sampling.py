@@ -1,52 +1,39 @@
 """Posterior draws: independence Metropolis from the mode, and NUTS when that fails its checks.
 
 Both are exact MCMC. Both draw more until every parameter passes R-hat and ESS.
+docs/likelihood.md describes them.
 """
 
 import dataclasses
-from collections.abc import Callable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from stanprog.core.arrays import Floats
-from stanprog.core.bundle import Bundle
 from stanprog.core.options import SamplingOptions
 from stanprog.engine import cmdstan, diagnostics
-from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
-from stanprog.engine.fanout import by_rows, spread
+from stanprog.engine.fanout import by_rows
 from stanprog.engine.mode import Mode, find_mode
+from stanprog.engine.nuts import nuts_posterior
+from stanprog.engine.posterior import Posterior, resumable
 from stanprog.engine.proposal import Proposal, efficiency
-from stanprog.engine.screen import Screen
-from stanprog.engine.surrogate import Surrogate
 from stanprog.engine.target import Report, Target
 
 WARM_UP = 10
-# A pilot has this many proposals per parameter: about as many as the surrogate has terms.
-PILOT = 30
-# The efficiency at which the first proposal is cheaper to keep than to improve.
-GOOD = 0.9
-# Even independent draws need this margin, for every parameter's noisy checks to pass at once.
-DRAWS_PER_ESS = 2.2
+# A pilot has this many proposals for each nonlinear parameter, and for each coefficient.
+PILOT, PILOT_PER_COEFFICIENT, LEAST_PILOT = 22, 3, 200
+# The efficiency at which a proposal is cheaper to keep than to improve. Each new one needs less.
+GOOD, CONCESSION = 0.85, 0.72
+# Even independent draws need a margin, for every parameter's noisy checks to pass at once. It is
+# this, and this much more for each factor of e in the number of parameters.
+MARGIN, MARGIN_PER_LOG = 1.4, 0.3
 # Proposals per wanted effective draw, past which NUTS is the cheaper sampler.
-BUDGET = 200
-# The greatest weight over the mean, below which no proposal can hold a chain for long.
-EVEN_WEIGHTS = 6
-NUTS_ATTEMPTS = ((1, 0.9), (2, 0.99))
-
-
-@dataclasses.dataclass(frozen=True)
-class Posterior:
-    """`draws` are the reported parameters, each (chain, draw); `table` summarises them."""
-
-    draws: dict[str, Floats]
-    table: pd.DataFrame
-    method: str
-    problems: list[str]
-    checks: dict[str, Any]
+BUDGET = 150
+# No proposal holds a chain for long if the greatest weight is under this many times the mean, or
+# under this share of the total.
+EVEN_RATIO, EVEN_SHARE = 6, 0.005
 
 
 class _Batch(NamedTuple):
@@ -72,49 +59,36 @@ def sample(
     label: str = "Sampling",
 ) -> Posterior:
     """`at_least` asks for more draws than the checks need, where they cost little."""
-    with progress(f"{label}: finding the mode"):
-        mode = Mode(
-            **_step(target, [], lambda: vars(find_mode(target, use_prior=True, tolerance=0.3)))
-        )
-    sampler = _Sampler(target, report, options, mode, label)
-    # Proposals around a false peak could pass their checks without ever finding the true one.
-    nuts = nuts or not mode.shortfall < 2
-    return (None if nuts else sampler.independence(at_least)) or sampler.nuts()
-
-
-def _step(target: Target, ingredients: list[Any], compute: Callable[[], Bundle]) -> Bundle:
-    """The mode, evaluations and finished chains are cached too, so an interrupted fit resumes."""
-    return cached("step", [target.ingredients(), ingredients], compute)[0]
-
-
-def _evaluate(target: Target, points: Floats) -> Floats:
-    return _step(target, [points], lambda: {"at": cmdstan.log_densities(target, True, points)})[
-        "at"
-    ]
+    with progress(label):
+        search = partial(find_mode, target, use_prior=True, tolerance=0.3)
+        mode = Mode(**resumable(target, [], lambda: vars(search())))
+        if nuts:
+            reason = ""
+        elif not mode.shortfall < 2:
+            # Proposals around a false peak could pass their checks without finding the true one.
+            reason = "the posterior's mode was not found"
+        elif found := _Independence(target, report, options).posterior(mode, at_least):
+            return found
+        else:
+            reason = "the posterior is too far from normal, as with few patients per covariate"
+    return nuts_posterior(target, report, options, mode, label, reason)
 
 
 @dataclasses.dataclass(frozen=True)
-class _Sampler:
+class _Independence:
     target: Target
     report: Report
     options: SamplingOptions
-    mode: Mode
-    label: str
 
-    def judged(self, chains: Floats, method: str, **checks: Any) -> Posterior:
-        draws = self.report(self.target.named(chains))
-        table = diagnostics.summarise(draws)
-        checks = {"chains": chains.shape[0], "draws_per_chain": chains.shape[1], **checks}
-        problems = diagnostics.problems(table, self.options.min_ess)
-        return Posterior(draws, table, method, problems, checks)
-
-    def independence(self, at_least: int) -> Posterior | None:
+    def posterior(self, mode: Mode, at_least: int) -> Posterior | None:
         """Try a proposal on a short pilot. Lengthen its chains while it serves; else improve it."""
         wanted, rng = self.options.min_ess, np.random.default_rng(self.options.seed)
-        proposal: Proposal | Screen = Proposal.at_mode(self.target, self.mode)
-        count = max(PILOT * len(self.mode.point), 400, at_least // 5)
+        proposal = Proposal.at_mode(self.target, mode, self.evaluate)
+        count = int(np.where(self.target.linear, PILOT_PER_COEFFICIENT, PILOT).sum())
+        count = pilot = max(count, LEAST_PILOT)
         seen: list[_Batch] = []
         first = spent = 0
+        good, margin = GOOD, MARGIN + MARGIN_PER_LOG * np.log(len(mode.point))
         while spent + count <= BUDGET * wanted + at_least:
             seen.append(self.propose(proposal, rng, count))
             spent += seen[-1].weights.size
@@ -122,73 +96,52 @@ class _Sampler:
             if not np.isfinite(own.weights).any(axis=1).all():
                 return None
             worth, size = efficiency(own.weights), own.weights.size
-            if len(seen) == first + 1:
-                # Ask less of each new proposal, since each costs a pilot.
-                serves = worth > GOOD ** (1 + 2 * first)
-                draws = max(int(DRAWS_PER_ESS * wanted / worth**1.5), at_least)
-                more = draws + WARM_UP * self.options.chains - size
-            else:
+            draws = max(int(margin * wanted / worth**1.5), at_least)
+            serves, more = worth > good, draws + WARM_UP * self.options.chains - size
+            if len(seen) > first + 1 or more <= 0:
                 found = self.chained(own, spent)
                 sound = found.checks["pareto_k"] <= diagnostics.MAX_PARETO_K or _even(own.weights)
                 if sound and not found.problems:
                     return found
-                serves = sound and diagnostics.least_ess(found.table) > 0.5 * wanted
-                more = size // 3
+                reached = diagnostics.least_ess(found.table) / wanted
+                serves = sound and reached > 0.4
+                more = int(size * np.clip(1.3 / max(reached, 0.4) - 1, 0.2, 1))
             if serves:
                 count = max(more, self.options.chains)
                 continue
             try:
-                surrogate = Surrogate.fit(self.target, self.mode, *_joined(seen).evaluated())
-                proposal = Screen.of(proposal, surrogate, rng)
+                proposal = proposal.improved(*_joined(seen).evaluated(), rng)
             except np.linalg.LinAlgError:
                 return None
-            first, count = len(seen), max(seen[0].weights.size, spent // 3)
+            first, count, good = len(seen), max(pilot, spent // 3), good * CONCESSION
         return None
 
     def chained(self, batch: _Batch, spent: int) -> Posterior:
         points, _, weights, log_uniforms = batch
         kept = np.array([_metropolis(*chain) for chain in zip(weights, log_uniforms, strict=True)])
-        return self.judged(
-            np.take_along_axis(points, kept[:, WARM_UP:, None], axis=1),
+        chains = np.take_along_axis(points, kept[:, WARM_UP:, None], axis=1)
+        return Posterior.checked(
+            self.report(self.target.named(chains)),
             "independence",
+            self.options.min_ess,
             acceptance=float((np.diff(kept) > 0).mean()),
             pareto_k=_pareto_k(weights.ravel()),
             evaluations=spent,
         )
 
-    def propose(self, proposal: Proposal | Screen, rng: np.random.Generator, count: int) -> _Batch:
+    def propose(self, proposal: Proposal, rng: np.random.Generator, count: int) -> _Batch:
         shape = (self.options.chains, -(-count // self.options.chains))
-        points = proposal.draw(rng, shape[0] * shape[1])
-        label = f"{self.label}: {len(points):,} proposals"
-        heights = by_rows(partial(_evaluate, self.target), points, 25, label).reshape(shape)
-        weights = heights - proposal.log_density(points).reshape(shape)
+        points, density = proposal.draw(rng, shape[0] * shape[1])
+        heights = self.evaluate(points).reshape(shape)
+        weights = heights - density.reshape(shape)
         weights = np.where(np.isfinite(weights), weights, -np.inf)
         return _Batch(points.reshape(*shape, -1), heights, weights, -rng.exponential(size=shape))
 
-    def nuts(self) -> Posterior:
-        for length, acceptance in NUTS_ATTEMPTS:
-            draws = length * max(4 * self.options.min_ess // self.options.chains, 750)
-            run = partial(self.nuts_chain, draws, acceptance)
-            results = spread(run, range(self.options.chains), f"{self.label}: NUTS")
-            divergences = sum(count for _, count in results)
-            chains = np.stack([chain for chain, _ in results])
-            found = self.judged(chains, "nuts", divergences=divergences)
-            if divergences:
-                found.problems.append(
-                    f"{divergences} transitions diverged. Try a simpler model, or firmer priors."
-                )
-            if not found.problems:
-                break
-        return found
+    def evaluate(self, points: Floats) -> Floats:
+        def compute() -> dict[str, Floats]:
+            return {"at": by_rows(partial(cmdstan.log_densities, self.target, True), points, 25)}
 
-    def nuts_chain(self, draws: int, acceptance: float, chain: int) -> tuple[Floats, int]:
-        rng = np.random.default_rng([self.options.seed, chain])
-        free = self.target.unconstrain(self.mode.point)
-        start, _ = self.target.constrain(rng.multivariate_normal(free, self.mode.covariance))
-        settings: dict[str, Any] = {"seed": self.options.seed, "chain": chain, "draws": draws}
-        settings |= {"acceptance": acceptance, "start": start, "covariance": self.mode.covariance}
-        run = partial(cmdstan.nuts_chain, self.target, **settings)
-        return _step(self.target, [settings], lambda: {"chain": run()})["chain"]
+        return resumable(self.target, [points], compute)["at"]
 
 
 def _joined(batches: list[_Batch]) -> _Batch:
@@ -208,7 +161,8 @@ def _metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:
 
 def _even(log_weights: Floats) -> bool:
     """Where all weights are nearly equal, a few mild ones can give their tail any Pareto k."""
-    return bool(1 / np.exp(log_weights - log_weights.max()).mean() < EVEN_WEIGHTS)
+    ratio = 1 / np.exp(log_weights - log_weights.max()).mean()
+    return bool(ratio < max(EVEN_RATIO, EVEN_SHARE * log_weights.size))
 
 
 def _pareto_k(log_weights: Floats) -> float:

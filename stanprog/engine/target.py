@@ -14,10 +14,12 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import orjson
 from scipy import special
 
 from stanprog.core.arrays import Flags, Floats
 from stanprog.engine.build import expanded_source
+from stanprog.engine.cache import fingerprint
 from stanprog.engine.toolchain import locate
 
 # From a program's parameters to named scalars in the user's units, keeping any leading axes.
@@ -30,7 +32,8 @@ class Parameter:
 
     The bounds and the multiplier repeat the declaration's; an upper bound needs a lower one. Set
     `skewed` when the posterior trails away from the lower bound, as a gamma density does,
-    and `linear` for regression coefficients, whose posterior is normal given the rest.
+    and `linear` for regression coefficients, whose posterior is normal given the rest. Those
+    of one covariate, at most three and side by side, may share a `group` number above 0.
     """
 
     name: str
@@ -40,6 +43,7 @@ class Parameter:
     skewed: bool = False
     linear: bool = False
     multiplier: float = 1.0
+    group: Any = 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -58,11 +62,18 @@ class Target:
 
     def ingredients(self) -> list[Any]:
         """What a cache key needs to know of this density."""
-        return [expanded_source(self.program), locate().version, self.data, self.parameters]
+        return [self._digest, self.parameters]
+
+    @functools.cached_property
+    def _digest(self) -> str:
+        return fingerprint([expanded_source(self.program), locate().version, self.data])
 
     @functools.cached_property
     def data_json(self) -> str:
-        return json.dumps({name: np.asarray(value).tolist() for name, value in self.data.items()})
+        return orjson.dumps(
+            {name: _for_json(value) for name, value in self.data.items()},
+            option=orjson.OPT_SERIALIZE_NUMPY,
+        ).decode()
 
     @functools.cached_property
     def columns(self) -> list[str]:
@@ -73,10 +84,31 @@ class Target:
             for i in range(np.size(p.start))
         ]
 
+    @functools.cached_property
+    def _attributes(self) -> dict[str, Floats]:
+        return {
+            name: np.concatenate(
+                [np.full(np.size(p.start), vars(p)[name]) for p in self.parameters]
+            )
+            for name in ("start", "lower", "upper", "skewed", "linear", "multiplier", "group")
+        }
+
     def each(self, attribute: str) -> Floats:
         """A parameter attribute, repeated for every element of a point."""
-        parts = [np.broadcast_to(getattr(p, attribute), np.size(p.start)) for p in self.parameters]
-        return np.concatenate(parts)
+        return self._attributes[attribute].copy()
+
+    @property
+    def linear(self) -> Flags:
+        return self.each("linear").astype(bool)
+
+    @functools.cached_property
+    def nonlinear(self) -> "Target":
+        """The parameters that are not linear, without the data."""
+        others = tuple(p for p in self.parameters if not p.linear)
+        return Target(self.program, {}, others, orthogonal=self.orthogonal)
+
+    def coordinates(self, points: Floats) -> Floats:
+        return self.orthogonal(self.named(points)) if self.orthogonal else points
 
     def named(self, points: Floats) -> dict[str, Floats]:
         """Split the last axis into the program's parameters."""
@@ -86,10 +118,6 @@ class Target:
             p.name: part if np.ndim(p.start) else part[..., 0]
             for p, part in zip(self.parameters, parts, strict=True)
         }
-
-    def inside(self, points: Floats) -> Flags:
-        within = (points > self.each("lower")) & (points < self.each("upper"))
-        return np.asarray(within.all(axis=-1))
 
     def unconstrain(self, points: Floats) -> Floats:
         """Stan's own map to the unbounded scale, from at least a hair inside the bounds."""
@@ -116,3 +144,9 @@ class Target:
         lower, upper = self.each("lower"), self.each("upper")
         between = np.isfinite(upper)
         return lower, upper - lower, np.isfinite(lower) & ~between, between
+
+
+def _for_json(value: Any) -> Any:
+    """Stan reads an infinity as the standard library writes it, where orjson writes null."""
+    array = np.asarray(value, order="C")
+    return array[()] if np.isfinite(array).all() else orjson.Fragment(json.dumps(array.tolist()))

@@ -95,7 +95,7 @@ def _bayesian(program: Program, options: ModelOptions) -> Bundle:
         lambda stan: _with_published(variant, program.report(stan)),
         options,
         nuts=options.method == "nuts",
-        at_least=min(4000, 2_000_000 // eyes),
+        at_least=min(1400, 500_000 // eyes),
         label=f"Fitting the {variant.family} model",
     )
     table = posterior.table

@@ -187,7 +187,11 @@ class Program:
         floor, skew = variant.min_tail_df, [0.5] * (family.skew is not None)
         return (
             Parameter(
-                "coefficients", start.round(6), linear=True, multiplier=np.round(steps, 4) + 1e-4
+                "coefficients",
+                start.round(6),
+                linear=True,
+                multiplier=np.round(steps, 4) + 1e-4,
+                group=[1 + term.column for term in design.eye_terms] + [0] * len(fixed),
             ),
             Parameter("scales", scales.round(6) + 1e-6, 0),
             Parameter(

@@ -39,10 +39,12 @@ def test_a_stuck_or_undefined_chain_never_passes():
     assert all(diagnostics.problems(table[i : i + 1], 400) for i in (1, 2, 3))
 
 
-def test_nuts_takes_over_unasked_when_the_weights_fail(monkeypatch):
+def test_nuts_takes_over_unasked_when_the_weights_fail(monkeypatch, capsys):
     monkeypatch.setattr(diagnostics, "MAX_PARETO_K", -9)
+    monkeypatch.setattr(sampling, "_even", lambda weights: False)
     monkeypatch.setattr(sampling, "BUDGET", 1)
     fit = stanprog.fit_rates(stanprog.simulate("rnfl", 100), **QUICK)
+    assert f"by NUTS, since {fit.summary['why_nuts']}" in capsys.readouterr().err
     assert fit.converged and fit.summary["method"] == "nuts" and fit.summary["divergences"] == 0
 
 
@@ -91,7 +93,7 @@ def test_a_scale_stranded_near_zero_is_not_taken_for_the_peak(monkeypatch, use_p
 
     def overshooting_once(target, start, *rest):
         calls.append(start)
-        scales = [name in ("intercept_scale.2", "slope_scale.2") for name in target.columns]
+        scales = [name in ("scales.3", "scales.4") for name in target.columns]
         found = optimise(target, np.where(scales, 1e-9, start) if len(calls) == 1 else start, *rest)
         return np.where(scales, 1e-9, found) if len(calls) == 1 else found
 

@@ -11,7 +11,7 @@ from stanprog.analyses.structure.lines import MIN_VISITS
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError
 from stanprog.engine.mode import find_mode
-from stanprog.engine.proposal import Proposal
+from stanprog.engine.normal_mixture import NormalMixture
 from stanprog.mixed import checks
 from stanprog.mixed.estimate import estimate
 from stanprog.mixed.kernel.posterior import Population
@@ -92,8 +92,8 @@ def _laplace(cohort: Cohort, variant: Variant, options: ModelOptions) -> dict[st
     mode = find_mode(target, use_prior=True, tolerance=0.3)
     if not mode.shortfall < 2:
         return {}
-    normal = dataclasses.replace(Proposal.at_mode(target, mode), tail_share=0.0)
-    points = normal.draw(np.random.default_rng(options.seed), LAPLACE_DRAWS)
+    normal = NormalMixture.at_mode(target, mode.point, mode.covariance, tail_share=0.0)
+    points, _ = normal.draw(np.random.default_rng(options.seed), LAPLACE_DRAWS)
     return program.report(target.named(points))
 
 

@@ -27,7 +27,8 @@ from stanprog.core.arrays import Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.engine.mode import find_mode
-from stanprog.engine.sampling import Posterior, sample
+from stanprog.engine.posterior import Posterior
+from stanprog.engine.sampling import sample
 from stanprog.engine.target import Target
 
 # Draws that go on to the eyes and into model.json.
