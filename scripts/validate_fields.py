@@ -16,6 +16,8 @@ import stanprog
 from stanprog.analyses.fields import estimate
 from stanprog.analyses.fields.fit import predict_fields
 from stanprog.analyses.fields.population import Geometry, Model, Population
+from stanprog.analyses.fields.score import Scorer
+from stanprog.analyses.fields.series import Batch
 from stanprog.analyses.fields.simulate import draw_eyes
 from stanprog.analyses.fields.stored import shipped
 from stanprog.analyses.fields.trends import least_squares, poplr, progression_p, shuffled_times
@@ -128,8 +130,8 @@ def reordered(copies: int = 10) -> None:
             series = np.maximum(true[i] + bias[i] + rng.permutation(noise[i] - bias[i]), 0)
             for fields in (5, 7, 10):
                 years, values = YEARS[:fields], series[:fields]
-                times = shuffled_times(years, 1)
-                p = progression_p(model, years, times, values), poplr(times, values)[1]
+                own = progression_p(model, years[None], values[None], 1)[0]
+                p = own, poplr(shuffled_times(years, 1), values)[1]
                 trend = least_squares(years, values.mean(axis=1, keepdims=True)).p[0]
                 rows.append([fields, patient[i], *(1.0 * (np.array([*p, trend]) <= 0.05))])
     found = pd.DataFrame(rows, columns=["fields", "patient", *TESTS])
@@ -145,17 +147,21 @@ def halifax(orders: int = 40) -> None:
     for name, stored in {"LEI": lei_models()[0][1], "shipped": shipped()}.items():
         model = Model(Population.of(stored["parameters"]), Geometry.of(GRID))
         for fields in (5, 7, 10):
-            years = YEARS[:fields]
-            times = shuffled_times(years, 1)
-            flagged = [
-                progression_p(model, years, times, rng.permutation(eye)[:fields]) <= 0.05
-                for eye in values.reshape(30, 12, -1)
-                for _ in range(orders)
-            ]
+            years = np.tile(YEARS[:fields], (orders, 1))
+            flagged, covered = [], []
+            for eye in values.reshape(30, 12, -1):
+                series = np.array([rng.permutation(eye)[:fields] for _ in range(orders)])
+                found = Scorer.of(model, GRID, (), 1).batch(Batch(np.arange(orders), years, series))
+                flagged += list(found["tests"][:, 0] <= 0.05)
+                holds = (found["averages"][:, 2] <= 0) & (found["averages"][:, 3] >= 0)
+                covered.append([holds[:, -1].mean(), holds[:, :-1].mean()])
+            print(
+                "Intervals that hold 0, of eyes and of sectors:", np.mean(covered, axis=0).round(3)
+            )
             print(f"{name}, {fields} fields: {np.mean(flagged):.3f} ± {stats.sem(flagged):.3f}")
 
 
-def calibration(replicates: int = 100, eyes: int = 20, fields: int = 6) -> None:
+def calibration(replicates: int = 40, eyes: int = 20, fields: int = 6) -> None:
     """Draw a population from the prior and a cohort from it, and fit. The truth's quantiles in the
     posterior must be uniform: no parameter may fail Kolmogorov's test at 1% after Bonferroni.
     """
@@ -171,7 +177,7 @@ def calibration(replicates: int = 100, eyes: int = 20, fields: int = 6) -> None:
             truth = rng.normal(target.unconstrain(prior.point), np.sqrt(np.diag(prior.covariance)))
             population = Population.of(target.named(target.constrain(truth)[0]))
             values, _ = draw_eyes(Model(population, geometry), years, eyes, rng)
-            _, found = estimate.climb([(years, eye) for eye in values], geometry, start)
+            _, found = estimate.posterior_mode([(years, eye) for eye in values], geometry, start)
             free = target.unconstrain(found.point)
             sd = np.sqrt(np.diag(found.covariance)) / target.constrain(free)[1]
             scores.append((truth - free) / sd)

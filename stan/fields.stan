@@ -8,8 +8,9 @@
  * z1 and z2 are normal, with the covariance of `spatial_covariance`. r[j] is `slope_ratio` at
  * level[j]. fast[j] is 0 or, with the chance `fast_share`, normal(-fast_rate, fast_rate), and
  * scotoma[j] is the same with `scotoma_share` and `scotoma_depth`.
- * The noise is normal, with the SD s3 * `noise_ratio` at the true sensitivity; with the chance
- * `outlier_share` it gains a normal(0, outlier_sd). height[v] is normal(0, s4).
+ * The noise is normal, with the SD s3 * `noise_ratio` at that test's true sensitivity, which
+ * includes height[v]. With the chance `outlier_share` it gains a normal(0, outlier_sd).
+ * height[v] is normal(0, s4).
  * The eye's s1 to s4 are log-normal, each with a median `_scale` and a log SD `_spread`.
  *
  * The eyes' effects are integrated out by expectation propagation, whose pseudo-observations and
@@ -55,11 +56,13 @@ functions {
            - log(spread);
   }
   
-  /** Linear interpolation of log ratios at five knots, the fourth of which is the reference. */
-  vector interpolated(vector ratio, array[] int below, data vector beyond) {
-    vector[5] at_knots = log([ratio[1], ratio[2], ratio[3], 1, ratio[4]]');
-    vector[4] rise = at_knots[2 : 5] - at_knots[1 : 4];
-    return exp(at_knots[below] + rise[below] .* beyond);
+  /** Weights that interpolate between five knots. The fourth is the reference, and has none. */
+  matrix interpolating(vector sensitivity, vector knots) {
+    matrix[rows(sensitivity), 6] ramps = rep_matrix([1, 0, 0, 0, 0, 0], rows(sensitivity));
+    for (k in 1 : 4) {
+      ramps[ : , k + 1] = fmin(fmax((sensitivity - knots[k]) / (knots[k + 1] - knots[k]), 0), 1);
+    }
+    return ramps[ : , {1, 2, 3, 5}] - ramps[ : , {2, 3, 4, 6}];
   }
   
   /** Up to a constant, normal densities for the first `seen` gaps and lower tails for the rest. */
@@ -106,6 +109,7 @@ data {
   matrix[locations, locations] distance;
   matrix[locations, locations] same_half;
   matrix[locations, locations] same_sector;
+  vector[5] knots;
   
   int<lower=0> eyes;
   vector[eyes] level_common; // the variance that the general heights add to every level
@@ -122,20 +126,28 @@ data {
   array[eyes] vector[locations] level_excess_variance;
   array[eyes] vector[locations] slope_excess;
   array[eyes] vector[locations] slope_excess_variance;
-  array[eyes, locations] int level_knot;
-  array[eyes] vector[locations] level_beyond;
+  array[eyes] vector[locations] fitted_level;
   
   array[eyes] int counts; // each eye's measurements
   array[eyes] int seen;
   vector[sum(counts)] gap; // a measurement less its cavity's mean
   vector[sum(counts)] gap_variance;
   vector[sum(counts)] gap_step;
-  array[sum(counts), 3] int gap_knot;
-  matrix[sum(counts), 3] gap_beyond;
+  vector[sum(counts)] expected; // the cavity's mean
   
   array[eyes] int contrasts; // of the general heights, orthogonal to level and trend
   vector[sum(contrasts)] height;
   vector[sum(contrasts)] height_variance;
+}
+transformed data {
+  array[eyes] matrix[locations, 4] slope_weights;
+  array[3] matrix[sum(counts), 4] noise_weights;
+  for (i in 1 : eyes) {
+    slope_weights[i] = interpolating(fitted_level[i], knots);
+  }
+  for (k in 1 : 3) {
+    noise_weights[k] = interpolating(expected + (k - 2) * gap_step, knots);
+  }
 }
 parameters {
   real level_centre;
@@ -178,12 +190,10 @@ model {
   for (i in 1 : eyes) {
     int first = last + 1;
     last += counts[i];
-    vector[locations] unit = interpolated(slope_ratio, level_knot[i], level_beyond[i]);
+    vector[locations] unit = exp(slope_weights[i] * log(slope_ratio));
     array[3] vector[counts[i]] noise;
     for (k in 1 : 3) {
-      noise[k] = square(
-                        interpolated(noise_ratio, gap_knot[first : last, k],
-                                     gap_beyond[first : last, k]));
+      noise[k] = exp(noise_weights[k, first : last] * (2 * log(noise_ratio)));
     }
     vector[3] at_nodes = surface(level[i] - hill, level_variance[i], ones_vector
                                  (locations), level_shift, level_covariance, level_common[i],

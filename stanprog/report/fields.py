@@ -8,8 +8,9 @@ import pandas as pd
 from stanprog.core.errors import counted
 from stanprog.core.result import Result
 from stanprog.report import fields_maps as maps
+from stanprog.report.chart import steps
 from stanprog.report.fields_maps import Map, Row, add_maps
-from stanprog.report.page import GREY, Page, cloud, share
+from stanprog.report.page import GREY, Page, share
 from stanprog.report.parts import p_value, population_table
 from stanprog.report.template import render
 from stanprog.visits.field_grids import DISC_SECTORS
@@ -17,6 +18,34 @@ from stanprog.visits.field_grids import DISC_SECTORS
 MOST_PAGES, WORST_EYES, SERIES_SHOWN = 100, 25, 10
 SIDES = {"OD": "Right eye", "OS": "Left eye", "": "The eye"}
 RULES = {"five_locations": "Five locations", "agis": "AGIS", "cigts": "CIGTS", "plr": "PLR"}
+_OF_AN_EYE = ("locations", "sectors", "tests", "points")
+_PARTS = {"field": "the whole field", "sector": "a sector", "own": "one location"}
+_SCALES = {"level": "damage", "slope": "the rates", "noise": "noise", "height": "general height"}
+PARAMETERS = {
+    "level_centre": "Undamaged sensitivity at fixation (dB)",
+    "level_falloff": "Its fall with eccentricity (dB per degree)",
+    "level_shift": "Mean damage, in units of the eye's scale",
+    "level_scale": "Median eye's scale of damage (dB)",
+    "level_range": "Range of spatial correlation of damage (degrees)",
+    "scotoma_share": "Share of locations with an isolated defect",
+    "scotoma_depth": "Mean depth of an isolated defect (dB)",
+    "slope_shift": "Mean rate of loss, in units of the eye's scale",
+    "slope_scale": "Median eye's scale of the rates at 28 dB (dB per year)",
+    "slope_range": "Range of spatial correlation of the rates (degrees)",
+    "across_midline": "Share of correlation that crosses the midline",
+    "fast_share": "Share of locations with an isolated fast loss",
+    "fast_rate": "Mean extra loss of those, at 28 dB (dB per year)",
+    "noise_scale": "Median eye's noise SD at 28 dB (dB)",
+    "outlier_share": "Share of points that are outliers",
+    "outlier_sd": "Extra SD of an outlier (dB)",
+    "height_scale": "Median eye's SD of general height (dB)",
+}
+for _name, _what in _SCALES.items():
+    PARAMETERS[f"{_name}_spread"] = f"SD between eyes of the log scale of {_what}"
+    for _part, _where in _PARTS.items():
+        PARAMETERS[f"{_name}_parts:{_part}"] = f"Relative SD of {_what} in {_where}"
+    for _dB in (0, 12, 22, 34):
+        PARAMETERS[f"{_name}_ratio:{_dB}"] = f"SD of {_what} at {_dB} dB, relative to 28 dB"
 
 
 def build(result: Result) -> Page:
@@ -27,7 +56,7 @@ def build(result: Result) -> Page:
     tables = {
         name: dict(list(table[table["patient"].isin(names)].groupby("patient", observed=True)))
         for name, table in result.tables.items()
-        if name in ("eyes", "locations", "sectors", "tests", "points")
+        if name in ("eyes", *_OF_AN_EYE)
     }
     for patient, name in names.items():
         own = {kind: by_patient[patient] for kind, by_patient in tables.items()}
@@ -44,8 +73,9 @@ def build(result: Result) -> Page:
         table.insert(0, "Patient", worst["patient"])
         page.table(
             table,
-            f"eyes.csv has every eye. The folder 'patients' has a page for {len(names):,} "
-            f"of the {summary['patients']:,} patients; --page chooses others.",
+            f"Mean rates and tests of progression; eyes.csv has every eye. The folder 'patients' "
+            f"has a page for {len(names):,} of the {summary['patients']:,} patients; --page "
+            "chooses others.",
         )
     page.heading("The fields and the model")
     page.text(
@@ -56,8 +86,10 @@ def build(result: Result) -> Page:
     )
     page.exclusions(result.excluded)
     if summary.get("fitted_eyes"):
-        page.text(f"The population was fitted to {summary['fitted_eyes']} eyes, one per patient.")
-        population_table(page, result.population)
+        page.text(
+            f"The population model was fitted to {summary['fitted_eyes']} eyes, one per patient."
+        )
+        population_table(page, result.population, PARAMETERS)
     return page
 
 
@@ -81,24 +113,30 @@ def _cohort(page: Page, result: Result) -> None:
     panels = [
         Map("Mean sensitivity at baseline, dB", level, maps.SENSITIVITY),
         Map("Mean rate, dB per year", slope, maps.COHORT_SLOPE),
-        Map("Eyes in which it is falling, %", falling, maps.SHARE),
+        Map("Eyes in which it is worsening, %", falling, maps.SHARE),
     ]
     add_maps(
         page,
         [Row(panels, 3)],
         locations[:count],
-        "The cohort, with left eyes mirrored into right eyes. A location is falling when the "
-        "probability is above 95%.",
+        "The cohort, with left eyes mirrored into right eyes. A location counts as worsening when "
+        "the probability that its rate is negative is above 95%.",
         name="cohort",
     )
-    caption = "The eyes' mean rates, and how the model's differ from those of least squares."
-    with page.figure("slopes", caption, columns=2) as (rates, against):
-        rates.hist(eyes["slope"], bins=30)
-        rates.set(xlabel="Mean rate, dB per year", ylabel="Eyes")
-        against.axline((0, 0), slope=1, color=GREY, lw=0.8)
-        cloud(against, eyes["ols_slope"], eyes["slope"])
-        against.set(xlabel="Least squares, dB per year", ylabel="Model, dB per year")
-    tests = {"The model's test": "p_value", "PoPLR": "poplr_p", "Trend of the mean": "ols_p"}
+    caption = "The eyes' mean rates, and the model's against least squares. The line is equality."
+    with page.chart("slopes", caption, panels=2) as (rates, against):
+        counts, edges = np.histogram(eyes["slope"], 30)
+        across, up = steps(edges, counts)
+        rates.band(across, 0, up, opacity=0.8)
+        rates.set(xlabel="Mean rate (dB per year)", ylabel="Eyes", ylim=(0, None))
+        against.line(edges[[0, -1]], edges[[0, -1]], GREY, width=0.8)
+        against.cloud(eyes["ols_slope"], eyes["slope"])
+        against.set(xlabel="Least squares (dB per year)", ylabel="Model (dB per year)")
+    tests = {
+        "The model's test": "p_value",
+        "PoPLR": "poplr_p",
+        "Trend of mean sensitivity": "ols_p",
+    }
     judged = {name: (eyes[p] <= alpha)[eyes[p].notna()] for name, p in tests.items()}
     judged |= {name: (eyes[r] == "worsening")[eyes[r] != ""] for r, name in RULES.items()}
     rows = [
@@ -107,8 +145,9 @@ def _cohort(page: Page, result: Result) -> None:
     ]
     page.table(
         pd.DataFrame(rows),
-        f"The first three flag about {100 * alpha:g}% of stable eyes. "
-        "The event rules have no set rate.",
+        f"Eyes found to be progressing. The first three methods flag about {100 * alpha:g}% of "
+        "stable eyes; the event rules below them have no set rate. PoPLR is permutation of "
+        "pointwise linear regression (PLR), and AGIS and CIGTS are those trials' rules.",
     )
 
 
@@ -126,8 +165,8 @@ def _verdicts(eyes: pd.DataFrame) -> pd.DataFrame:
 
 
 def _rates(table: pd.DataFrame) -> list[str]:
-    limits = table[["slope", "slope_lower", "slope_upper"]].to_numpy().round(2) + 0.0
-    return [f"{slope:.2f} ({lower:.2f} to {upper:.2f})" for slope, lower, upper in limits]
+    limits = table[["slope", "slope_lower", "slope_upper"]].to_numpy()
+    return [f"{slope:z.2f} ({lower:z.2f} to {upper:z.2f})" for slope, lower, upper in limits]
 
 
 def _patient_page(patient: str, tables: dict[str, pd.DataFrame], result: Result) -> bytes:
@@ -137,7 +176,7 @@ def _patient_page(patient: str, tables: dict[str, pd.DataFrame], result: Result)
     ]
     # The cohort's notes and settings may speak of other patients.
     notes = [note for note in result.summary["notes"] if "simulated" in note]
-    summary = result.summary | {"headline": " ".join(verdicts), "notes": notes, "settings": {}}
+    summary = result.summary | {"headline": "\n".join(verdicts), "notes": notes, "settings": {}}
     page = Page(f"Visual fields of patient {patient}", summary)
     _eyes(page, tables)
     return render(page, summary)
@@ -147,10 +186,11 @@ def _eyes(page: Page, tables: dict[str, pd.DataFrame]) -> None:
     """One patient's eyes."""
     page.table(
         _verdicts(tables["eyes"]),
-        "Each field is drawn as the patient sees it. Black squares in a map of change are blind.",
+        "The mean rate over the field, the model's test of progression (p), permutation of "
+        "pointwise linear regression (PoPLR) and the event rules that are met.",
     )
     for side in tables["eyes"]["eye"]:
-        own = {name: t[t["eye"] == side] for name, t in tables.items() if "eye" in t}
+        own = {name: tables[name][tables[name]["eye"] == side] for name in _OF_AN_EYE}
         _eye(page, side, own)
 
 
@@ -164,7 +204,9 @@ def _eye(page: Page, side: str, tables: dict[str, pd.DataFrame]) -> None:
     shown = np.unique(np.linspace(0, len(tests) - 1, SERIES_SHOWN).round().astype(int))
     series = [Map(f"{years[i]:.1f} y", values[i], maps.SENSITIVITY) for i in shown]
     deviation = tests["mean_deviation"].dropna().to_numpy()
-    caption = f"{SIDES[side]}: {len(shown)} of {len(tests)} fields, by years since the first."
+    caption = (
+        f"{SIDES[side]}: {len(shown)} of {counted(len(tests), 'field')}, by years since the first."
+    )
     if len(deviation) > 1:
         caption += f" Mean deviation went from {deviation[0]:.1f} to {deviation[-1]:.1f} dB."
     blind = locations["blind"].to_numpy()
@@ -182,4 +224,6 @@ def _eye(page: Page, side: str, tables: dict[str, pd.DataFrame]) -> None:
     where = " of the disc" if fastest["sector"].isin(DISC_SECTORS).all() else ""
     caption += f" The fastest sectors{where}, in dB per year: {rates}."
     rows = [Row(series, SERIES_SHOWN, labelled=False), Row(panels, 4)]
-    add_maps(page, rows, locations, caption, left_eye=left)
+    caption += " Maps are as the patient sees the field."
+    caption += " Black squares in the maps of change are blind throughout." * bool(blind.any())
+    add_maps(page, rows, locations, caption, left_eye=left, name=f"eye_{side}".rstrip("_").lower())

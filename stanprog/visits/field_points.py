@@ -2,7 +2,8 @@
 
 import dataclasses
 import re
-from typing import Literal, NamedTuple
+from collections.abc import Mapping
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -21,7 +22,7 @@ LOWEST_DB, HIGHEST_DB = -5, 60
 BLIND_SPOT_DEPTH_DB = 10
 # So many eyes that all show the opposite of --orientation overrule it.
 CONTRADICTING_EYES = 3
-_LAYOUT = re.compile(r"(.*?)(?:,\s*(printed|mirrored))?", re.IGNORECASE | re.DOTALL)
+_ENDING = re.compile(r",\s*(usually\s+)?(printed|mirrored)\s*$", re.IGNORECASE)
 
 
 class Points(NamedTuple):
@@ -42,7 +43,7 @@ class Reading:
     """`points` is the value of --field-points, and `eye` names the column of eye labels.
 
     `sided` says that it matters which point is which. `usual` is the orientation to take when
-    neither the user nor the fields say.
+    the fields do not show theirs: `points` gives it with an ending such as ",usually printed".
     """
 
     points: str
@@ -52,11 +53,30 @@ class Reading:
     usual: Orientation | None = None
 
 
+def options_for_new_data(stored: Mapping[str, Any], given: Mapping[str, Any]) -> dict[str, Any]:
+    """A model's `stored` options for reading a file, under those that are `given` now.
+
+    The model's orientation serves only where the new fields do not show their own.
+    """
+    given = {name: value for name, value in given.items() if value is not None}
+    options = {**stored, "orientation": None, **given}
+    if options["time"] != stored["time"]:  # These two belong to the model's column.
+        options |= {name: given.get(name) for name in ("time_unit", "date_format")}
+    points, usual = options.get("field_points"), stored.get("orientation")
+    if points and usual and not (options["orientation"] or _ENDING.search(points)):
+        options["field_points"] = f"{points},usually {usual}"
+    return options
+
+
 def read_points(sheet: Sheet, reading: Reading) -> Points:
     """From a column for each point or, if `points` names one column, from a row for each."""
-    columns, layout = _LAYOUT.fullmatch(reading.points.strip()).groups()  # type: ignore[union-attr]
-    if layout:
-        sheet = _oriented(sheet, layout.lower())
+    columns = _ENDING.sub("", reading.points).strip()
+    if ending := _ENDING.search(reading.points):
+        stated: Any = ending[2].lower()
+        if ending[1]:
+            reading = dataclasses.replace(reading, usual=stated)
+        else:
+            sheet = _oriented(sheet, stated)
     if sheet.options.orientation == "printed" and not reading.eye:
         raise InputError("Fields stored as printed need the eyes' column. Add --eye.")
     if not sheet.has(columns):
@@ -129,7 +149,7 @@ def _from_order(sheet: Sheet, values: Floats, reading: Reading) -> Points:
     if widest is None:
         wanted = f"the grid has {len(asked)}" if asked else "no standard grid has so many"
         raise InputError(
-            f"--field-points '{reading.points}' matches {width} columns or points, but {wanted}: "
+            f"--field-points matches {width} columns or points, but {wanted}: "
             "24-2 has 54 (52 without the blind spot), 30-2 has 76 (74) and 10-2 has 68. Check the "
             "columns, or give 'stanprog fields' a file of coordinates as --grid."
         )

@@ -56,12 +56,11 @@ transformed parameters {
                                        fmin(fmax(levels[j, k] - knots[1 : 4], 0), width)));
         slopes[j, k] = ratio * (shared[j] + (k % 2 == 0) * fast_rate * (z_fast[j] - 1));
         for (v in 1 : tests) {
-          real truth = levels[j, k] + slopes[j, k] * time[v];
-          real mu = truth + scale[4] * z_height[v];
+          real mu = levels[j, k] + slopes[j, k] * time[v] + scale[4] * z_height[v];
           real sigma = scale[3]
                        * exp(
                              log_noise_ratio[1]
-                             + dot_product(noise_rise, fmin(fmax(truth - knots[1 : 4], 0), width)));
+                             + dot_product(noise_rise, fmin(fmax(mu - knots[1 : 4], 0), width)));
           real wide = hypot(sigma, outlier_sd);
           if (values[v, j] > 0) {
             log_joint[j, k] += log_mix(outlier_share, normal_lpdf(values[v, j] | mu, wide),

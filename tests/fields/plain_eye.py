@@ -8,7 +8,7 @@ import pandas as pd
 from cmdstanpy import CmdStanModel
 
 from stanprog.analyses.fields.population import KNOTS
-from stanprog.analyses.fields.posterior import Eye
+from stanprog.analyses.fields.posterior import Eyes
 from stanprog.engine.build import executable
 
 
@@ -42,18 +42,18 @@ def compare(model, years, values, draws, folder):
         output_dir=folder,
     )
     level, slope = fit.stan_variable("level"), fit.stan_variable("slope")
-    fast = Eye(model, years, values).refine().posterior()
-    each, sd = fast.each_slope, slope.std(axis=0)
-    lower, upper = each.quantiles(np.array([0.025, 0.975]))
+    fast = Eyes(model, years[None], values[None]).refine().posterior()
+    each, sd, covariance = fast.each_slope, slope.std(axis=0), fast.slope.covariance[0]
+    lower, upper = each.quantile(0.025), each.quantile(0.975)
     whole = slope.mean(axis=1)
     return pd.DataFrame(
         {
-            "level": (fast.level.mean - level.mean(axis=0)) / level.std(axis=0),
-            "slope": ((each.weight * each.mean).sum(axis=0) - slope.mean(axis=0)) / sd,
-            "sd_ratio": np.sqrt(fast.slope.covariance.diagonal()) / sd,
+            "level": (fast.level.mean[0] - level.mean(axis=0)) / level.std(axis=0),
+            "slope": (each.mean()[0] - slope.mean(axis=0)) / sd,
+            "sd_ratio": np.sqrt(covariance.diagonal()) / sd,
             "covered": ((lower < slope) & (slope < upper)).mean(axis=0),
-            "probability": each.below(0 * sd) - (slope < 0).mean(axis=0),
+            "probability": each.below(0 * sd)[0] - (slope < 0).mean(axis=0),
             "eye_slope": (fast.slope.mean.mean() - whole.mean()) / whole.std(),
-            "eye_sd_ratio": np.sqrt(fast.slope.covariance.mean()) / whole.std(),
+            "eye_sd_ratio": np.sqrt(covariance.mean()) / whole.std(),
         }
     )

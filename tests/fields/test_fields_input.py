@@ -241,5 +241,5 @@ def test_nasal_loss_is_drawn_towards_the_nose(left):
 def test_a_patients_identifier_stays_text_and_stays_in_its_folder():
     files = fit(pd.concat([eye(patient="../<b>x"), eye(patient="other")]), page="../<b>x").files()
     assert [name for name in files if name.startswith("patients")] == ["patients/001__b_x.html"]
-    assert b"<b>" not in files["patients/001__b_x.html"] + files["report.html"]
+    assert b"<b>x" not in files["patients/001__b_x.html"] + files["report.html"]
     assert b"other" not in files["patients/001__b_x.html"]

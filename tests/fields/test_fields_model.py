@@ -4,14 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 from fields.plain_eye import compare
-from fields.series import BLIND, HEALTHY, POINTS, X, Y, eye, fit
+from fields.series import BLIND, HEALTHY, POINTS, PRINTED, X, Y, eye, fit
 
 import stanprog
+from stanprog.analyses.fields import estimate
 from stanprog.analyses.fields.fit import forecast_fields, predict_fields
 from stanprog.analyses.fields.population import Geometry, Model, Population
 from stanprog.analyses.fields.simulate import draw_eyes
 from stanprog.analyses.fields.stored import shipped
-from stanprog.analyses.fields.trends import progression_p, shuffled_times
+from stanprog.analyses.fields.trends import progression_p
+from stanprog.engine.mode import examine
 from stanprog.visits.field_grids import from_coordinates, standard_grids
 
 USUAL = shipped()["parameters"]
@@ -66,9 +68,8 @@ def test_intervals_cover_slopes_drawn_from_the_model():
 def test_false_alarms_hold_when_the_model_is_wrong():
     """Skewed noise, three times the model's, with bad days."""
     rng, years = np.random.default_rng(1), np.array([0, 0.2, 1, 1.5, 4])
-    times = shuffled_times(years, 0)
     fields = 30 - rng.exponential(4, (600, 5, 52)) - rng.exponential(2, (600, 5, 1))
-    flagged = [progression_p(MODEL, years, times, values) <= 0.05 for values in fields]
+    flagged = progression_p(MODEL, np.tile(years, (600, 1)), fields, 0) <= 0.05
     assert np.mean(flagged) == pytest.approx(0.05, abs=0.025)  # The standard error is 0.009.
 
 
@@ -117,6 +118,24 @@ def test_short_gappy_and_blind_series_are_ordinary(tmp_path):
     unmeasured = found.forecast.query("patient == 'c' and location == 5")["predicted"]
     assert unmeasured.item() == pytest.approx(HEALTHY[4], abs=2)
     assert len(list((found.save(tmp_path) / "patients").iterdir())) == 5
+
+
+def test_a_models_orientation_serves_only_new_eyes_that_do_not_show_their_own():
+    mirrored = eye(-2.0 * (X < -10), 4, eye="OS")
+    printed, expected = mirrored.copy(), fit(mirrored)
+    printed[POINTS] = mirrored[POINTS].to_numpy()[:, PRINTED]
+    for new in (printed, mirrored.assign(l26=25, l35=25)):
+        found = predict_fields(expected.model, new, {"progress": False})
+        pd.testing.assert_frame_equal(found.locations, expected.locations)
+
+
+def test_the_hessian_from_grouped_differences_is_the_whole_one():
+    model, years = Model(MODEL.population, SMALL), np.arange(4.0)
+    values, _ = draw_eyes(model, years, 6, np.random.default_rng(1))
+    target = estimate.target_at([(years, one) for one in values], model)
+    whole = examine(target, target.each("start"), True).covariance
+    scale = np.sqrt(np.outer(whole.diagonal(), whole.diagonal()))
+    assert estimate.curvature(target).covariance / scale == pytest.approx(whole / scale, abs=0.02)
 
 
 def test_a_stored_model_scores_as_the_fit_did():

@@ -1,7 +1,6 @@
 """Forecasts of later fields from the first few, for `backtest`."""
 
 from collections.abc import Sequence
-from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -9,9 +8,9 @@ from scipy import special
 
 from stanprog.analyses.fields.options import FieldsOptions
 from stanprog.analyses.fields.population import Geometry, Model, Population
-from stanprog.analyses.fields.posterior import Eye
+from stanprog.analyses.fields.posterior import Eyes
 from stanprog.analyses.fields.score import forecast, quantiles
-from stanprog.analyses.fields.series import Fields, Series
+from stanprog.analyses.fields.series import Batch, Fields, batches
 from stanprog.analyses.fields.stored import population_for
 from stanprog.analyses.fields.trends import filled, least_squares
 from stanprog.core.arrays import Floats
@@ -39,9 +38,8 @@ def later_fields(
         raise InputError(
             f"That is over {MAX_FORECASTS:,} forecasts, the limit. Give fewer --history or eyes."
         )
-    fold = np.random.default_rng(options.seed).permutation(patient.max() + 1)[patient] % (
-        folds or 1
-    )
+    shuffled = np.random.default_rng(options.seed).permutation(patient.max() + 1)
+    fold = shuffled[patient] % (folds or 1)
     if folds:
         others = [np.flatnonzero(fold != one) for one in range(folds)]
         training = [([series[i] for i in own], patient[own]) for own in others]
@@ -51,35 +49,35 @@ def later_fields(
         lambda pair: population_for(*pair, geometry, options), training, "Fitting the populations"
     )
     models = [Model(Population.of(one["parameters"]), geometry) for one in populations]
-    parts = []
+    parts, starts = [], counts.cumsum() - counts
     for place, k in enumerate(histories):
-        tested = np.flatnonzero(counts > k)
-        jobs = [(models[fold[i] if folds else place], series[i]) for i in tested]
-        found = np.concatenate(spread(partial(_eye, k), jobs, prefer="here"), axis=2)
-        table = fields.visits.table.query("visit >= @k")
-        test, location = np.nonzero(np.isfinite(found[0, 0] + fields.values[table.index]))
-        rows = table[["patient", "eye", "visit", "years"]].iloc[test]
+        found = np.full((len(METHODS), len(_SHARES) + 1, *fields.values.shape), np.nan)
+        for one in range(folds or 1):
+            tested = np.flatnonzero((counts > k) & (fold == one))
+            for batch in batches([series[i] for i in tested]):
+                later_tests = starts[tested[batch.eyes], None] + np.arange(k, batch.years.shape[1])
+                found[:, :, later_tests] = _forecasts(models[one if folds else place], batch, k)
+        test, location = np.nonzero(np.isfinite(found[0, 0] + fields.values))
+        rows = fields.visits.table[["patient", "eye", "visit", "years"]].iloc[test]
         rows = rows.assign(visit=rows["visit"] + 1, location=fields.grid.seeing[location] + 1)
-        rows["observed"] = np.maximum(fields.values[table.index][test, location], 0)
+        rows["observed"] = np.maximum(fields.values[test, location], 0)
         for method, values in zip(METHODS, found[:, :, test, location], strict=True):
             named = dict(zip([*_SHARES, "log_score"], values, strict=True))
             parts.append(rows.assign(history=k, method=method, **named))
     return pd.concat(parts, ignore_index=True), populations
 
 
-def _eye(history: int, job: tuple[Model, Series]) -> Floats:
-    """(methods, quantiles and log score, later tests, locations). All stop at the floor."""
-    model, (years, values) = job
-    past, future = np.split(np.maximum(values, 0), [history])
-    expected = forecast(
-        model, Eye(model, years[:history], past).refine().posterior(), years[history:]
-    )
+def _forecasts(model: Model, batch: Batch, history: int) -> Floats:
+    """(methods, quantiles and log score, eyes, later tests, locations). All stop at the floor."""
+    past, future = np.split(np.maximum(batch.values, 0), [history], axis=1)
+    years, later = np.split(batch.years, [history], axis=1)
+    expected = forecast(model, Eyes(model, years, past).refine().posterior(), later)
     z = (future - expected.mean) / np.sqrt(expected.variance)
     log_density = -(z**2 + np.log(2 * np.pi * expected.variance)) / 2
     found = np.full((len(METHODS), len(_SHARES) + 1, *future.shape), np.nan)
-    line = least_squares(years[:history], past)
-    found[0, 0] = np.maximum(line.intercept + line.slope * years[history:, None], 0)
-    found[1, 0] = filled(past)[0]
+    line = least_squares(years, past)
+    found[0, 0] = np.maximum(line.intercept[:, None] + line.slope[:, None] * later[..., None], 0)
+    found[1, 0] = filled(past)[0][:, None]
     found[2, :-1] = quantiles(expected, np.array(list(_SHARES.values())))
     found[2, -1] = np.where(future > 0, log_density, special.log_ndtr(z))
     return found

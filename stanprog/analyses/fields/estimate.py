@@ -1,10 +1,12 @@
-"""The population's posterior: Stan climbs the density that the eyes' approximations define."""
+"""The population's posterior: the mode of the density that the eyes' approximations define."""
 
 import dataclasses
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from stanprog.analyses.fields.population import (
     KNOTS,
@@ -14,15 +16,16 @@ from stanprog.analyses.fields.population import (
     Population,
     bounds,
 )
-from stanprog.analyses.fields.posterior import Eye
-from stanprog.analyses.fields.series import Series
-from stanprog.core.arrays import Floats, Ints
+from stanprog.analyses.fields.posterior import Eyes
+from stanprog.analyses.fields.series import Series, batches
+from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
 from stanprog.engine import cmdstan
 from stanprog.engine.build import STAN
 from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
-from stanprog.engine.mode import Maximum, examine, wald_table
+from stanprog.engine.fanout import by_rows
+from stanprog.engine.mode import WIDEST, Maximum, Mode, wald_table
 from stanprog.engine.target import Parameter, Target
 
 PROGRAM = STAN / "fields.stan"
@@ -32,6 +35,9 @@ MAX_STEPS, LONGEST_STEP, EM_EYES = 40, 0.5, 40
 TOLERANCE = 0.05
 # The Hessian must have been taken within this much log density of the mode.
 NEAR = 3
+# Given the cavities, the density is a sum of terms that share no parameter but `across_midline`.
+# A parameter's term is the first word of its name, or what that word stands for here.
+_TERMS = {"fast": "slope", "outlier": "noise"}
 
 
 def fit_population(series: Sequence[Series], geometry: Geometry, start: Population) -> Bundle:
@@ -39,7 +45,7 @@ def fit_population(series: Sequence[Series], geometry: Geometry, start: Populati
 
     def fit() -> Bundle:
         with progress("Fitting the population"):
-            target, found = climb(series, geometry, start)
+            target, found = posterior_mode(series, geometry, start)
         table = wald_table(target, found, _reported)[["parameter", "estimate", "lower", "upper"]]
         values = {name: value.tolist() for name, value in target.named(found.point).items()}
         return {"parameters": values, "table": table, "problems": found.problems}
@@ -48,7 +54,7 @@ def fit_population(series: Sequence[Series], geometry: Geometry, start: Populati
     return fitted | {"from_cache": stored}
 
 
-def climb(
+def posterior_mode(
     series: Sequence[Series], geometry: Geometry, start: Population
 ) -> tuple[Target, Maximum]:
     """Quasi-Newton steps, with the eyes' approximations renewed at each.
@@ -57,7 +63,7 @@ def climb(
     updates, is taken again near the mode, and gives the covariance.
     """
     target = target_at(series, Model(_rescaled(series, geometry, start), geometry))
-    mode = examine(target, target.each("start"), True)
+    mode = curvature(target)
     covariance, gradient, shortfall, travelled = mode.covariance, mode.gradient, mode.shortfall, 0.0
     longest = LONGEST_STEP * np.where(np.isfinite(target.each("lower")), 1, 4)
     for _ in range(MAX_STEPS):
@@ -72,7 +78,7 @@ def climb(
         if shortfall < TOLERANCE and travelled < NEAR:
             break
         if shortfall < 1 and travelled >= NEAR:
-            mode = examine(target, point, True)
+            mode = curvature(target)
             covariance, shortfall, travelled = mode.covariance, mode.shortfall, 0
     problems = []
     if not shortfall < 10 * TOLERANCE:
@@ -85,16 +91,36 @@ def climb(
     return target, Maximum(point, covariance, np.nan, problems, mode.flat)
 
 
+def curvature(target: Target) -> Mode:
+    """At the start, from differences of gradients that move a parameter of every term at once.
+
+    That takes 15 gradients in place of 36 (Curtis, Powell and Reid's method).
+    """
+    words = pd.Series(target.columns).str.partition("_")[0].replace(_TERMS)
+    term, shared = words.to_numpy(str), (words == "across").to_numpy()
+    turn = words.groupby(words).cumcount().to_numpy()
+    turn = np.where(shared, turn.max() + 1, turn)
+    point, step = target.each("start"), 1e-3
+    moves = step * (np.arange(-1, turn.max() + 1)[:, None] == turn)
+    points = target.constrain(target.unconstrain(point) + moves)[0]
+    found = by_rows(partial(cmdstan.gradients, target, True), points, 3)
+    hessian = (found[0, 1:] - found[1 + turn, 1:]) / step
+    hessian = np.where(term[:, None] == term, hessian, 2 * hessian * shared[:, None])
+    values, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T, posinf=0, neginf=0) / 2)
+    covariance = (vectors / np.maximum(np.abs(values), WIDEST**-2)) @ vectors.T
+    return Mode(point, found[0, 0], found[0, 1:], covariance)
+
+
 def _rescaled(series: Sequence[Series], geometry: Geometry, population: Population) -> Population:
     """Two EM steps for the eyes' scales, since far from them the density is not concave."""
     for _ in range(2):
-        eyes = [Eye(Model(population, geometry), *one).refine() for one in series[:EM_EYES]]
+        eyes = _approximated(series[:EM_EYES], Model(population, geometry))
         scales = [(e.levels.scale, e.slopes.scale, e.noise, e.height) for e in eyes]
         changes = {}
         for name, own in zip(
             ("level", "slope", "noise", "height"), zip(*scales, strict=True), strict=True
         ):
-            mean, sd = np.array([(scale.mean, scale.sd) for scale in own]).T
+            mean, sd = np.hstack([(scale.mean, scale.sd) for scale in own])
             changes[f"{name}_scale"] = np.exp(mean.mean())
             changes[f"{name}_spread"] = np.sqrt(mean.var() + np.mean(sd**2))
         population = dataclasses.replace(population, **changes)
@@ -103,17 +129,21 @@ def _rescaled(series: Sequence[Series], geometry: Geometry, population: Populati
 
 def _bfgs(covariance: Floats, step: Floats, fall: Floats) -> Floats:
     """The inverse Hessian after a `step` over which the gradient fell by `fall`."""
-    if (curvature := step @ fall) <= 0:
+    if (bend := step @ fall) <= 0:
         return covariance
-    projection = np.eye(len(step)) - np.outer(step, fall) / curvature
-    return projection @ covariance @ projection.T + np.outer(step, step) / curvature
+    projection = np.eye(len(step)) - np.outer(step, fall) / bend
+    return projection @ covariance @ projection.T + np.outer(step, step) / bend
+
+
+def _approximated(series: Sequence[Series], model: Model) -> list[Eyes]:
+    return [Eyes(model, years, values).refine() for _, years, values in batches(series)]
 
 
 def target_at(series: Sequence[Series], model: Model) -> Target:
-    eyes = [_eye_data(Eye(model, *one).refine()) for one in series]
-    names = eyes[0] if eyes else ()
-    data = {name: np.concatenate([eye[name] for eye in eyes]).round(5).tolist() for name in names}
-    sizes = {"locations": len(model.hill), "eyes": len(eyes)}
+    parts = list(map(_stan_data, _approximated(series, model)))
+    names = parts[0] if parts else ()
+    data = {name: np.concatenate([part[name] for part in parts]).round(5) for name in names}
+    sizes = {"locations": len(model.hill), "eyes": len(series), "knots": KNOTS}
     parameters = tuple(
         Parameter(name, value, *bounds(name))
         for name, value in dataclasses.asdict(model.population).items()
@@ -121,55 +151,43 @@ def target_at(series: Sequence[Series], model: Model) -> Target:
     return Target(PROGRAM, sizes | vars(model.geometry) | data, parameters)
 
 
-def _eye_data(eye: Eye) -> dict[str, Any]:
-    """The eye's part of each of the program's arrays."""
-    seen = eye.values > 0
+def _stan_data(eyes: Eyes) -> dict[str, Any]:
+    """These eyes' part of each of the program's arrays. An eye's censored points come last."""
+    eye = np.nonzero(eyes.measured)[0]
+    order = np.argsort(2 * eye + eyes.censored[eyes.measured], kind="stable")
     gap, variance, expected = (
-        np.concatenate([part[seen], part[eye.censored]])
-        for part in (eye.values - eye.cavity.mean, eye.cavity.variance, eye.cavity.mean)
+        part[eyes.measured][order]
+        for part in (eyes.values - eyes.cavity.mean, eyes.cavity.variance, eyes.cavity.mean)
     )
-    knot, beyond = _between_knots(eye.level)
-    one_row = {
-        "level_common": eye.levels.common,
-        "slope_common": eye.slopes.common,
-        "height_nodes": eye.height.nodes,
-        "contrasts": len(eye.contrasts),
-        "level_nodes": eye.levels.scale.nodes,
-        "slope_nodes": eye.slopes.scale.nodes,
-        "noise_nodes": eye.noise.nodes,
-        "level": eye.levels.estimate.mean + eye.model.hill,
-        "level_variance": eye.levels.estimate.variance,
-        "slope": eye.slopes.estimate.mean,
-        "slope_variance": eye.slopes.estimate.variance,
-        "level_excess": eye.levels.excess.mean,
-        "level_excess_variance": eye.levels.excess.variance,
-        "slope_excess": eye.slopes.excess.mean,
-        "slope_excess_variance": eye.slopes.excess.variance,
-        "level_knot": knot,
-        "level_beyond": beyond,
-        "counts": len(gap),
-        "seen": seen.sum(),
-    }
     # Three nodes can stand for a third of the gap's variance. The rest stays within each node.
-    noise = np.exp(eye.noise.mean) * eye.model.population.relative_noise(expected)
+    noise = np.exp(eyes.noise.mean)[eye] * eyes.model.population.relative_noise(expected)
     step = np.sqrt(np.minimum(3 * variance, variance + noise**2))
-    knot, beyond = _between_knots(expected[:, None] + step[:, None] * [-1, 0, 1])
-    return {name: [value] for name, value in one_row.items()} | {
+    return {
+        "level_common": eyes.levels.common,
+        "slope_common": eyes.slopes.common,
+        "level_nodes": eyes.levels.scale.nodes,
+        "slope_nodes": eyes.slopes.scale.nodes,
+        "noise_nodes": eyes.noise.nodes,
+        "height_nodes": eyes.height.nodes,
+        "level": eyes.levels.estimate.mean + eyes.model.hill,
+        "level_variance": eyes.levels.estimate.variance,
+        "slope": eyes.slopes.estimate.mean,
+        "slope_variance": eyes.slopes.estimate.variance,
+        "level_excess": eyes.levels.excess.mean,
+        "level_excess_variance": eyes.levels.excess.variance,
+        "slope_excess": eyes.slopes.excess.mean,
+        "slope_excess_variance": eyes.slopes.excess.variance,
+        "fitted_level": eyes.level,
+        "counts": eyes.measured.sum(axis=(1, 2)),
+        "seen": (eyes.values > 0).sum(axis=(1, 2)),
         "gap": gap,
         "gap_variance": variance,
         "gap_step": step,
-        "gap_knot": knot,
-        "gap_beyond": beyond,
-        "height": eye.height_estimate.mean,
-        "height_variance": eye.height_estimate.variance,
+        "expected": expected,
+        "contrasts": np.full(len(eyes.values), eyes.contrasts.shape[1]),
+        "height": eyes.height_estimate.mean.ravel(),
+        "height_variance": eyes.height_estimate.variance.ravel(),
     }
-
-
-def _between_knots(sensitivity: Floats) -> tuple[Ints, Floats]:
-    """The knot below, counted from 1, and the share of the way to the next."""
-    position = np.interp(sensitivity, KNOTS, np.arange(len(KNOTS)))
-    below = np.minimum(position.astype(int), len(KNOTS) - 2)
-    return below + 1, position - below
 
 
 def _reported(values: dict[str, Floats]) -> dict[str, Floats]:

@@ -70,20 +70,20 @@ def _sustained(change: Floats, worse: float, better: float) -> str:
     return _VERDICTS[sign[-1] * held]
 
 
-def plr(years: Floats, values: Floats) -> str:
+def plr(years: Floats, values: Floats) -> list[str]:
     """Three more locations change one way than the other, by 1 dB a year at a two-sided p of 0.01.
 
-    A location must do so without the last test, and also without the one before it.
+    A location must do so without the last test, and also without the one before it. The
+    arrays are those of a batch of eyes.
     """
-    if len(years) < 4:
-        return ""
-    both = np.tile(values, 2)
-    both[-1, : values.shape[1]] = both[-2, values.shape[1] :] = np.nan
+    if years.shape[1] < 4:
+        return [""] * len(years)
+    both = np.stack([values, values])
+    both[0, :, -1] = both[1, :, -2] = np.nan
     _, slope, p = least_squares(years, both)
-    sign = ((slope <= -1) & (p <= 0.005)).astype(int) - ((slope >= 1) & (p >= 0.995))
-    first, second = sign.reshape(2, -1)
-    balance = first[first == second].sum()
-    return _VERDICTS[np.sign(balance) * (abs(balance) >= 3)]
+    first, second = ((slope <= -1) & (p <= 0.005)).astype(int) - ((slope >= 1) & (p >= 0.995))
+    balance = (first * (first == second)).sum(axis=1)
+    return [_VERDICTS[sign] for sign in np.sign(balance) * (abs(balance) >= 3)]
 
 
 def five_locations(values: Floats) -> str:

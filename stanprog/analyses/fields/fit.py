@@ -14,13 +14,14 @@ from stanprog.analyses.fields.population import Geometry, Model, Population
 from stanprog.analyses.fields.score import Scorer, score
 from stanprog.analyses.fields.series import Fields, read_fields
 from stanprog.analyses.fields.stored import model_json, population_for, restored
-from stanprog.core.digits import interval, number
+from stanprog.core.digits import number
 from stanprog.core.errors import InputError, counted
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
 from stanprog.visits.field_grids import Grid
 from stanprog.visits.field_normals import Normals, normals_for
+from stanprog.visits.field_points import options_for_new_data
 from stanprog.visits.files import Source
 
 
@@ -41,7 +42,10 @@ def fit_fields(data: Source, **options: Any) -> Result:
         model = Model(Population.of(found["parameters"]), geometry)
         tables, notes = _scored(model, fields, normals, chosen)
     if not found["eyes"]:
-        notes.append(f"The population is the shipped one, fitted to {found['fitted_to']}.")
+        notes.append(
+            f"The population model was not fitted to these eyes. It is stanprog's own, "
+            f"fitted to {found['fitted_to']}."
+        )
     return _result(
         chosen,
         fields,
@@ -57,13 +61,10 @@ def predict_fields(
     model: Mapping[str, Any], data: Source, options: Mapping[str, Any], name: str = "The model"
 ) -> Result:
     """Score new eyes under a model.json, which errors call by its `name`."""
-    population, grid, normals, reading, orientation = restored(model, name)
-    given = {key: value for key, value in options.items() if value is not None}
-    if given.get("time", reading["time"]) != reading["time"]:
-        reading |= {"time_unit": None, "date_format": None}  # They belong to the model's column.
-    chosen = FieldsOptions.given(reading | given)
+    population, grid, normals, reading = restored(model, name)
+    chosen = FieldsOptions.given(options_for_new_data(reading, options))
     with running(chosen):
-        fields = read_fields(data, chosen, grid=grid, usual=orientation, lenient=True)
+        fields = read_fields(data, chosen, grid=grid, lenient=True)
         normals = normals_for(chosen, fields.grid) if chosen.normals_file else normals
         tables, notes = _scored(
             Model(population, Geometry.of(fields.grid)), fields, normals, chosen
@@ -118,7 +119,7 @@ def _scored(
     tables = score(scorer, fields, normals.deviations(grid, fields.values, ages), options.alpha)
     least = next(n for n in range(2, 9) if 1 / math.factorial(n) <= options.alpha)
     if (tables["eyes"]["visits"] < least).any():
-        notes.append(f"An eye with fewer than {least} fields has too few orders to be flagged.")
+        notes.append(f"An eye needs {least} or more fields to be found progressing.")
     return tables, notes
 
 
@@ -140,18 +141,23 @@ def _result(
     )
 
 
+def _p(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {number(p, 2)}"
+
+
 def _headline(eyes: pd.DataFrame, alpha: float) -> str:
     if eyes["patient"].nunique() > 1:
+        found = eyes["progressing"].sum()
         return (
-            f"{eyes['progressing'].sum():,} of {counted(len(eyes), 'eye')} are progressing, at a "
-            f"false-alarm rate of {100 * alpha:g}%. The mean rate is "
-            f"{number(eyes['slope'].mean())} dB per year."
+            f"{found:,} of {counted(len(eyes), 'eye')} {'is' if found == 1 else 'are'} "
+            f"progressing, by a test that flags {100 * alpha:g}% of stable eyes. The mean rate, "
+            f"over all eyes and locations, is {number(eyes['slope'].mean(), 2)} dB per year."
         )
-    return " ".join(
+    return "\n".join(
         {"OD": "The right eye", "OS": "The left eye"}.get(eye.eye, "The eye")
         + (" is progressing" if eye.progressing else " is not shown to progress")
-        + (f" (p = {number(eye.p_value, 2)})" if eye.visits > 1 else "")
-        + ", with a mean rate of "
-        + f"{interval(eye.slope, eye.slope_lower, eye.slope_upper)} dB per year."
+        + (f" ({_p(eye.p_value)})" if eye.visits > 1 else "")
+        + f". Its mean rate is {eye.slope:z.2f} dB per year (95% interval {eye.slope_lower:z.2f} "
+        + f"to {eye.slope_upper:z.2f})."
         for eye in eyes.itertuples()
     )

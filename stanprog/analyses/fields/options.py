@@ -30,8 +30,8 @@ class FieldsOptions(FileOptions):
     stop_after: tuple[str, ...] = _cohort_rule("stop_after")
     population: Literal["auto", "fit", "shipped"] = option(
         "auto",
-        "Fit the population to these eyes, or use the one that ships with stanprog. 'auto' fits "
-        f"it when {LEAST_PATIENTS} patients have three or more fields.",
+        "Fit the population model to these eyes, or use the one that comes with stanprog. "
+        f"'auto' fits it when {LEAST_PATIENTS} patients have three or more fields.",
     )
     alpha: float = option(
         0.05, "The false-alarm rate of an eye's test of progression.", low=0.001, high=0.5

@@ -72,8 +72,8 @@ def bounds(name: str) -> tuple[float, float]:
 
 def is_blind(level: Floats, slope: Floats, years: Floats) -> Flags:
     """Lines that stay below the floor. Nothing can be lost there, so their rate is taken as 0."""
-    ends = years[[0, -1]] - years.mean()
-    return np.maximum(level + slope * ends[0], level + slope * ends[1]) < 0
+    ends = (years[..., [0, -1]] - years.mean(axis=-1, keepdims=True))[..., None]
+    return (level[..., None, :] + slope[..., None, :] * ends).max(axis=-2) < 0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -117,9 +117,9 @@ class Model:
     def slope_covariance(self) -> Floats:
         return self._covariance(self.population.slope_parts, self.population.slope_range)
 
-    def _covariance(self, parts: Floats, reach: float) -> Floats:
+    def _covariance(self, parts: Floats, spatial_range: float) -> Floats:
         p, g = self.population, self.geometry
         halves = p.across_midline + (1 - p.across_midline) * g.same_half
         field, sector, own = parts**2
-        neighbours = halves * np.exp(-g.distance / reach)
+        neighbours = halves * np.exp(-g.distance / spatial_range)
         return field + sector * g.same_sector + neighbours + own * np.eye(len(neighbours))

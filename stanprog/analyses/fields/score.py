@@ -1,6 +1,7 @@
 """Every eye's rates, tests and forecasts under a population, as tables."""
 
 import dataclasses
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -9,8 +10,9 @@ from scipy import special
 
 from stanprog.analyses.fields import events
 from stanprog.analyses.fields.population import Model, is_blind
-from stanprog.analyses.fields.posterior import Eye, Normal, Posterior
-from stanprog.analyses.fields.series import Fields, Series
+from stanprog.analyses.fields.posterior import Eyes, Posterior
+from stanprog.analyses.fields.series import Batch, Fields, batches
+from stanprog.analyses.fields.surface import Normal, diagonal
 from stanprog.analyses.fields.trends import (
     filled,
     least_squares,
@@ -26,7 +28,7 @@ from stanprog.visits.field_grids import Grid, standard_grids
 from stanprog.visits.field_normals import LEVELS, Deviations
 
 LIMITS = np.array([0.025, 0.975])
-EYES_PER_TASK = 200
+BATCHES_PER_TASK = 10
 MAX_FORECASTS = 20_000_000
 _RATES = ("intercept", "slope", "slope_lower", "slope_upper", "p_progressing", "ols_slope", "ols_p")
 
@@ -45,61 +47,63 @@ class Scorer:
         members = np.array([*grid.sectors.values(), np.ones(len(grid.seeing))], float)
         return cls(model, members / members.sum(axis=1, keepdims=True), np.array(at, float), seed)
 
-    def eye(self, years: Floats, values: Floats) -> dict[str, Floats]:
-        """`locations` and `averages` have a row for each of `_RATES`."""
-        posterior = Eye(self.model, years, values).refine().posterior()
+    def batch(self, eyes: Batch) -> dict[str, Floats]:
+        """Arrays by eye. In `locations` and `averages`, the next axis follows `_RATES`."""
+        _, years, values = eyes
+        posterior = Eyes(self.model, years, values).refine().posterior()
         each = posterior.each_slope
-        slope = (each.weight * each.mean).sum(axis=0)
-        rates = np.vstack([slope, each.quantiles(LIMITS), each.below(0 * slope)])
-        blind = is_blind(posterior.level.mean, slope, years)
-        rates[:, blind] = 0
-        intercept = posterior.level.mean - rates[0] * posterior.middle
-        mean, weights = self.averages @ rates[0], self.averages * ~blind
-        sd = np.sqrt((weights @ posterior.slope.covariance * weights).sum(axis=1))
+        blind = is_blind(posterior.level.mean, slope := each.mean(), years)
+        rates = np.where(blind, 0, [slope, *map(each.quantile, LIMITS), each.below(0 * slope)])
+        intercept = posterior.level.mean - rates[0] * posterior.middle[:, None]
+        mean, weights = rates[0] @ self.averages.T, self.averages * ~blind[:, None]
+        sd = np.sqrt((weights @ posterior.slope.covariance * weights).sum(axis=2))
         falling = np.where(sd > 0, special.ndtr(-mean / np.maximum(sd, 1e-300)), 0)
-        lines = least_squares(years, np.hstack([values, self._means(values)]))
-        own, averaged = np.split(np.array([lines.slope, lines.p]), [len(slope)], axis=1)
-        limits = mean + special.ndtri(LIMITS)[:, None] * sd
-        tests = np.full(3, np.nan)
-        if len(years) > 1:
-            times = shuffled_times(years, self.seed)
-            tests[0] = progression_p(self.model, years, times, values)
-            tests[1:] = poplr(times, values) if len(years) > 2 else np.nan
+        limits = mean + special.ndtri(LIMITS)[:, None, None] * sd
+        own, averaged = (least_squares(years, y)[1:] for y in (values, self._means(values)))
+        tests = np.full((len(years), 3), np.nan)
+        if years.shape[1] > 1:
+            tests[:, 0] = progression_p(self.model, years, values, self.seed)
+        for i in range(len(years)) if years.shape[1] > 2 else ():
+            tests[i, 1:] = poplr(shuffled_times(years[i], self.seed), values[i])
         expected = forecast(self.model, posterior, self.at)
+        averages = [intercept @ self.averages.T, mean, *limits, falling, *averaged]
         return {
-            "locations": np.vstack([intercept, rates, own]),
+            "eyes": eyes.eyes,
+            "locations": np.stack([intercept, *rates, *own], axis=1),
             "blind": blind,
-            "averages": np.vstack([self.averages @ intercept, mean, limits, falling, averaged]),
-            "tests": np.append(tests, posterior.noise),
-            "forecast": quantiles(expected, np.array([0.5, *LIMITS])),
+            "averages": np.stack(averages, axis=1),
+            "tests": np.column_stack([tests, posterior.noise]),
+            "forecast": quantiles(expected, np.array([0.5, *LIMITS])).swapaxes(0, 1),
         }
 
     def _means(self, values: Floats) -> Floats:
         """Each test's means. A missing point stands at its location's mean, to make no trend."""
-        known = np.isfinite(values)
-        weights = self.averages * known.any(axis=0)
-        total = np.where(known @ weights.T > 0, weights.sum(axis=1), np.nan)
-        return sum(filled(values)) @ weights.T / total
+        known, (mean, residual) = np.isfinite(values), filled(values)
+        weights = self.averages.T * known[..., None].any(axis=1)
+        total = np.where(known @ weights > 0, weights.sum(axis=1, keepdims=True), np.nan)
+        return (mean[:, None] + residual) @ weights / total
 
-    def eyes(self, series: list[Series]) -> dict[str, Floats]:
-        found = [self.eye(*one) for one in series]
-        return {name: np.array([eye[name] for eye in found]) for name in found[0]}
+    def batches(self, some: list[Batch]) -> list[dict[str, Floats]]:
+        return list(map(self.batch, some))
 
 
 def forecast(model: Model, posterior: Posterior, years: Floats) -> Normal:
-    """A future test's (years, locations) sensitivities, before the floor."""
-    p, time = model.population, years[:, None] - posterior.middle
+    """Future tests' (eyes, years, locations) sensitivities, before the floor."""
+    p, time = model.population, (years - posterior.middle[:, None])[..., None]
     level_sd, slope_sd = (
-        np.sqrt(j.covariance.diagonal()) for j in (posterior.level, posterior.slope)
+        np.sqrt(diagonal(joint.covariance))[:, None] for joint in (posterior.level, posterior.slope)
     )
-    mean = posterior.level.mean + time * posterior.slope.mean
-    line = level_sd**2 + time * slope_sd * (time * slope_sd + 2 * posterior.correlation * level_sd)
-    noise = (posterior.noise * p.relative_noise(mean)) ** 2 + p.outlier_share * p.outlier_sd**2
-    return Normal(mean, line + noise + posterior.height_variance)
+    mean = posterior.level.mean[:, None] + time * posterior.slope.mean[:, None]
+    change_sd, correlation = time * slope_sd, posterior.correlation[:, None]
+    line = level_sd**2 + change_sd * (change_sd + 2 * correlation * level_sd)
+    noise = posterior.noise[:, None, None] * p.relative_noise(mean)
+    rest = p.outlier_share * p.outlier_sd**2 + posterior.height_variance[:, None, None]
+    return Normal(mean, line + noise**2 + rest)
 
 
 def quantiles(expected: Normal, shares: Floats) -> Floats:
-    margin = special.ndtri(shares)[:, None, None] * np.sqrt(expected.variance)
+    """With the shares along a new first axis."""
+    margin = np.multiply.outer(special.ndtri(shares), np.sqrt(expected.variance))
     return np.maximum(expected.mean + margin, 0)
 
 
@@ -112,9 +116,11 @@ def score(
         raise InputError(f"That is over {MAX_FORECASTS:,} forecasts, the limit. Give fewer --at.")
 
     def compute() -> dict[str, Floats]:
-        shares = [series[i : i + EYES_PER_TASK] for i in range(0, len(series), EYES_PER_TASK)]
-        done = spread(scorer.eyes, shares, "Scoring the eyes", "processes")
-        return {name: np.concatenate([part[name] for part in done]) for name in done[0]}
+        every, step = batches(series), BATCHES_PER_TASK
+        tasks = [every[i : i + step] for i in range(0, len(every), step)]
+        done = list(chain(*spread(scorer.batches, tasks, "Scoring the eyes", "processes")))
+        order = np.argsort(np.concatenate([part.pop("eyes") for part in done]))
+        return {name: np.concatenate([part[name] for part in done])[order] for name in done[0]}
 
     found, _ = cached("fields-eyes", [scorer, series], compute)
     p_value, poplr_s, poplr_p, noise = found["tests"].T
@@ -176,12 +182,17 @@ def _events(fields: Fields, tests: pd.DataFrame, deviations: Deviations) -> dict
     agis, cigts = tests["agis_score"].to_numpy(), tests["cigts_score"].to_numpy()
     known = np.isfinite(deviations.mean)[:, None]
     changes = np.where(known, deviations.total, fields.values)
-    eyes = list(zip(fields.rows, fields.series, strict=True))
+    series = [
+        (years, changes[rows]) for rows, (years, _) in zip(fields.rows, fields.series, strict=True)
+    ]
+    plr = np.empty(len(series), object)
+    for eyes, years, values in batches(series):
+        plr[eyes] = events.plr(years, values)
     return {
-        "five_locations": [events.five_locations(values) for _, (_, values) in eyes],
-        "agis": [events.agis(agis[rows]) for rows, _ in eyes],
-        "cigts": [events.cigts(cigts[rows]) for rows, _ in eyes],
-        "plr": [events.plr(years, changes[rows]) for rows, (years, _) in eyes],
+        "five_locations": [events.five_locations(values) for _, values in fields.series],
+        "agis": [events.agis(agis[rows]) for rows in fields.rows],
+        "cigts": [events.cigts(cigts[rows]) for rows in fields.rows],
+        "plr": plr.tolist(),
     }
 
 

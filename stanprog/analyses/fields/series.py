@@ -5,13 +5,14 @@ from __future__ import annotations
 import dataclasses
 import functools
 import os
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from stanprog.analyses.fields.options import RULES, FieldsOptions
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Floats, Ints
 from stanprog.core.errors import InputError, counted
 from stanprog.visits.field_grids import Grid, named_grid
 from stanprog.visits.field_normals import age_column, ages_at_tests
@@ -26,6 +27,26 @@ from stanprog.visits.table import Visits, visits_in
 Series = tuple[Floats, Floats]  # An eye's years, and its (tests, locations) sensitivities.
 
 MAX_TESTS = 200
+# Eyes times locations in a batch, whose matrices should stay in the processor's cache.
+BATCH = 1000
+
+
+class Batch(NamedTuple):
+    """Eyes with the same number of tests, stacked. `eyes` are their places among all the series."""
+
+    eyes: Ints
+    years: Floats
+    values: Floats
+
+
+def batches(series: Sequence[Series]) -> list[Batch]:
+    tests, found = np.array([len(years) for years, _ in series]), []
+    for count in np.unique(tests):
+        alike = np.flatnonzero(tests == count)
+        size = BATCH // series[0][1].shape[1]
+        for eyes in np.split(alike, range(size, len(alike), size)):
+            found.append(Batch(eyes, *map(np.stack, zip(*(series[i] for i in eyes), strict=True))))
+    return found
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,10 +77,9 @@ def read_fields(
     options: FieldsOptions,
     *,
     grid: Grid | None = None,
-    usual: Orientation | None = None,
     lenient: bool = False,
 ) -> Fields:
-    """`grid` and `usual` (see `Reading`) come from a model, as do the rules if `lenient`.
+    """`grid` comes from a model, as do the rules if `lenient`.
 
     Those rules are then passed over where the data lack their column.
     """
@@ -67,7 +87,7 @@ def read_fields(
     sheet, notes = _opened_folder(source, options) if dicom else (_opened(source, options), [])
     eye = eye_column(sheet)
     grid = named_grid(options.grid) if options.grid else grid
-    reading = Reading(str(sheet.options.field_points), eye, grid, usual=usual)
+    reading = Reading(str(sheet.options.field_points), eye, grid)
     sheet, grid, values, other = read_points(sheet, reading)
     if dicom:
         sheet = Sheet(sheet.grid.set_axis(sheet.numbers("file").astype(int)), sheet.options)
@@ -113,6 +133,5 @@ def _opened_folder(source: Any, options: FieldsOptions) -> tuple[Sheet, list[str
     layout |= {"field_points": "sensitivity", "orientation": "printed"}
     layout |= {"time_unit": None, "date_format": None, "eye_codes": None}
     sheet = open_sheet(table, dataclasses.replace(options, **layout), [])
-    return sheet, [f"Passed over {counted(others, 'file')} without static perimetry."] * bool(
-        others
-    )
+    note = f"Passed over {counted(others, 'file')} without static perimetry."
+    return sheet, [note] if others else []

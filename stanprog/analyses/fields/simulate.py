@@ -34,9 +34,10 @@ def draw_eyes(
     slope += local(p.fast_share, p.fast_rate)
     slope *= p.relative_slope(level)
     true = level[:, None] + slope[:, None] * (years - years.mean())[:, None]
-    noise = scales(p.noise_scale, p.noise_spread)[:, None] * p.relative_noise(true)
+    noise = scales(p.noise_scale, p.noise_spread)[:, None]
     heights = scales(p.height_scale, p.height_spread) * rng.standard_normal((eyes, len(years)))
-    values = rng.normal(true, noise) + heights[:, :, None]
+    true += heights[:, :, None]
+    values = rng.normal(true, noise * p.relative_noise(true))
     values += (rng.random(true.shape) < p.outlier_share) * rng.normal(0, p.outlier_sd, true.shape)
     return np.maximum(values, 0), np.where(is_blind(level, slope, years), 0, slope)
 

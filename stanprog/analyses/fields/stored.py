@@ -18,11 +18,10 @@ from stanprog.core.bundle import Bundle, plain, require_version
 from stanprog.core.errors import InputError, counted
 from stanprog.visits.field_grids import Grid
 from stanprog.visits.field_normals import Normals
-from stanprog.visits.field_points import Orientation
 
 FORMAT_VERSION = 1
 SHIPPED = Path(__file__).with_name("shipped.json")
-# The population has 35 parameters, which so many eyes settle.
+# The population has 35 parameters, and this many eyes estimate them well.
 MOST_EYES = 120
 _COLUMNS = ("patient", "eye", "time", "time_unit", "field_points", "age", "orientation")
 _COLUMNS_DECLARED = ("date_format", "decimal", "eye_codes", "missing", "encoding")
@@ -95,7 +94,6 @@ class Stored(NamedTuple):
     grid: Grid
     normals: Normals
     reading: dict[str, Any]
-    orientation: Orientation | None
 
 
 def restored(model: Mapping[str, Any], name: str) -> Stored:
@@ -111,8 +109,7 @@ def restored(model: Mapping[str, Any], name: str) -> Stored:
             ):
                 raise ValueError(f"{key} is {value}")
         reading = {**model["columns"], **model["rules"], "alpha": model["alpha"]}
-        orientation = reading.pop("orientation")
         grid, normals = Grid.restored(model["grid"]), Normals.restored(model["normals"])
     except (KeyError, TypeError, ValueError) as error:
         raise InputError(f"{name} is damaged ({error}). Use it as it was written.") from error
-    return Stored(population, grid, normals, reading, orientation)
+    return Stored(population, grid, normals, reading)

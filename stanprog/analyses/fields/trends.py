@@ -13,7 +13,7 @@ import numpy as np
 from scipy import special
 
 from stanprog.analyses.fields.population import Model
-from stanprog.analyses.fields.posterior import NODES, inverse_root
+from stanprog.analyses.fields.surface import NODES, diagonal, inverse_roots
 from stanprog.core.arrays import Floats, Ints
 
 # Longer series get random orders: 5,000 for PoPLR, as published, and fewer for `progression_p`.
@@ -37,15 +37,15 @@ class Lines(NamedTuple):
 
 
 def least_squares(years: Floats, values: Floats) -> Lines:
-    """A line through each column's measured values."""
-    known = np.isfinite(values)
-    count = known.sum(axis=0)
+    """A line through each column's measured values. Any leading axes are eyes."""
+    known, years = np.isfinite(values), years[..., None]
+    count, (mean, residual) = known.sum(axis=-2), filled(values)
     with np.errstate(divide="ignore", invalid="ignore"):
-        middle, mean = years @ known / count, np.nansum(values, axis=0) / count
-        time, residual = (years[:, None] - middle) * known, np.where(known, values - mean, 0)
-        products, squares = (time * residual).sum(axis=0), (time**2).sum(axis=0)
+        middle = (years * known).sum(axis=-2) / count
+        time = (years - middle[..., None, :]) * known
+        products, squares = (time * residual).sum(axis=-2), (time**2).sum(axis=-2)
         slope = np.where(count > 1, products / squares, np.nan)
-        correlation = products / np.sqrt(squares * np.maximum((residual**2).sum(axis=0), 1e-12))
+        correlation = products / np.sqrt(squares * np.maximum((residual**2).sum(axis=-2), 1e-12))
         return Lines(mean - slope * middle, slope, _lower_tail(correlation, count))
 
 
@@ -74,8 +74,8 @@ def shuffled_times(years: Floats, seed: int) -> Floats:
 def filled(values: Floats) -> tuple[Floats, Floats]:
     """The locations' means and the residuals from them, which are 0 for a missing point."""
     known = np.isfinite(values)
-    mean = np.nansum(values, axis=0) / np.maximum(known.sum(axis=0), 1)
-    return mean, np.where(known, values - mean, 0)
+    mean = np.nansum(values, axis=-2) / np.maximum(known.sum(axis=-2), 1)
+    return mean, np.where(known, values - mean[..., None, :], 0)
 
 
 def poplr(times: Floats, values: Floats) -> tuple[float, float]:
@@ -98,9 +98,8 @@ def poplr(times: Floats, values: Floats) -> tuple[float, float]:
     if len(values) < 5:  # The table is too coarse near a perfect fit, which is then common.
         close[:] = True
     exact = _evidence(times[close] @ residual, len(values)).sum(axis=1)
-    return observed, (np.sum(rough[~close] > observed) + np.sum(exact >= observed - 1e-9)) / len(
-        times
-    )
+    reaching = np.sum(rough[~close] > observed) + np.sum(exact >= observed - 1e-9)
+    return observed, reaching / len(times)
 
 
 def _evidence(correlation: Floats, tests: int) -> Floats:
@@ -112,47 +111,54 @@ def _table(tests: int) -> Floats:
     return _evidence(np.linspace(-1, 1, 2 * _STEPS + 1), tests).astype(np.float32)
 
 
-def progression_p(model: Model, years: Floats, times: Floats, values: Floats) -> float:
-    """The share of the orders with as much evidence of loss as the observed one.
+def progression_p(model: Model, years: Floats, values: Floats, seed: int) -> Floats:
+    """For each eye of a batch, the share of the orders with as much evidence of loss as its own.
 
-    The evidence is the sum of two log Bayes factors against no change: for slopes that hang
-    together as the population's do, and for locations that fall on their own. Every weight in
-    it depends on the set of tests alone, never on their order.
+    The evidence is the sum of two log Bayes factors against no change: for slopes that are
+    spatially correlated as the population's are, and for locations that fall on their own. Every
+    weight in it depends on the set of tests alone, never on their order.
     """
-    p, geometry = model.population, model.geometry
-    times = times if len(years) <= EXHAUSTIVE_UP_TO else times[:OWN_ORDERS]
+    p, geometry, tests = model.population, model.geometry, years.shape[1]
     level, residual = filled(np.maximum(values, 0))
-    noise = p.noise_scale * p.relative_noise(level)
-    unit = p.relative_slope(level) * np.std(years) * np.sqrt(len(years))
+    noise = p.noise_scale * p.relative_noise(level)[:, None]
+    unit = p.relative_slope(level)[:, None] * years.std(axis=1)[:, None, None] * np.sqrt(tests)
     residual = np.clip(residual, -WINSOR * noise, WINSOR * noise)
     shared = SHARED_NOISE * geometry.same_half * np.exp(-geometry.distance / NOISE_RANGE)
-    errors = (shared + np.eye(len(level))) * noise * noise[:, None] + p.height_scale**2
-    root = inverse_root(errors.copy())
-    white = root @ residual.T
+    errors = (shared + np.eye(len(shared))) * (noise * noise.swapaxes(1, 2)) + p.height_scale**2
 
-    # With b = residual' times, each log Bayes factor is a quadratic form in the times.
-    together = []
-    for scale in p.slope_scale * np.exp(p.slope_spread * (NODES + 1)):
-        own = inverse_root(errors + scale**2 * model.slope_covariance * unit * unit[:, None])
-        fitted, shift = own @ residual.T, own @ (max(p.slope_shift, 1) * scale * unit)
-        form = (white.T @ white - fitted.T @ fitted) / 2
-        constant = np.log(own.diagonal()).sum() - shift @ shift / 2
-        together.append(
-            np.einsum("ov,ov->o", times @ form, times) - times @ (shift @ fitted) + constant
-        )
+    # Axis 1 holds the slopes' scale: 0 for no change, and then three values that it may take.
+    scales = np.append(0, p.slope_scale * np.exp(p.slope_spread * (NODES + 1)))[:, None, None]
+    slopes = model.slope_covariance * (unit * unit.swapaxes(1, 2))
+    roots = inverse_roots(scales**2 * slopes[:, None] + errors[:, None])
+    white = roots @ residual.swapaxes(1, 2)[:, None]
+    shift = roots[:, 1:] @ (max(p.slope_shift, 1) * scales[1:] * unit.swapaxes(1, 2)[:, None])
+    # With b = residual' times, each log Bayes factor is a quadratic in the times.
+    squares = white.swapaxes(2, 3) @ white
+    forms, linear = (squares[:, :1] - squares[:, 1:]) / 2, shift.swapaxes(2, 3) @ white[:, 1:]
+    constants = np.log(diagonal(roots[:, 1:])).sum(axis=2) - (shift**2).sum(axis=(2, 3)) / 2
     fall = p.slope_scale * np.exp(p.slope_spread) * FALL * unit
-    offset = (fall**2 * (root**2).sum(axis=0) / 2 - LOG_ODDS).astype(np.float32)
+    offsets = fall[:, 0] ** 2 * (roots[:, 0] ** 2).sum(axis=1) / 2 - LOG_ODDS
+    weights = -white[:, 0].swapaxes(1, 2) @ roots[:, 0] * fall
 
-    def on_its_own(score: Floats) -> Floats:
-        score -= offset
-        np.exp(score.clip(-30, 80, out=score), out=score)
-        score += 1
-        return np.log(score, out=score)
+    found = np.empty(len(years))
+    for i, own in enumerate(years):
+        times = shuffled_times(own, seed)[: None if tests <= EXHAUSTIVE_UP_TO else OWN_ORDERS]
+        together = np.einsum("kov,ov->ko", times @ forms[i] - linear[i], times)
+        together += constants[i, :, None]
+        most = together.max(axis=0)
+        evidence = most + np.log(np.exp(np.maximum(together - most, -50)).sum(axis=0))
+        on_its_own = functools.partial(_softplus, offsets[i].astype(np.float32))
+        evidence += _summed(on_its_own, times, weights[i])
+        found[i] = np.mean(evidence >= evidence[0] - 1e-4)
+    return found
 
-    most = np.max(together, axis=0)
-    evidence = most + np.log(np.exp((together - most).clip(-50)).sum(axis=0))
-    evidence += _summed(on_its_own, times, -white.T @ root * fall)
-    return float(np.mean(evidence >= evidence[0] - 1e-4))
+
+def _softplus(offset: Floats, score: Floats) -> Floats:
+    """log(1 + exp(score - offset)), in place."""
+    score -= offset
+    np.exp(score.clip(-30, 80, out=score), out=score)
+    score += 1
+    return np.log(score, out=score)
 
 
 def _summed(function: Callable[[Floats], Floats], times: Floats, weights: Floats) -> Floats:
