@@ -7,7 +7,7 @@ import pandas as pd
 
 from stanprog.core.errors import InputError
 from stanprog.visits.header import normal
-from stanprog.visits.sheet import Sheet
+from stanprog.visits.sheet import SIDES, Sheet
 from stanprog.visits.wide import lengthened
 
 
@@ -25,8 +25,13 @@ def joined(sheet: Sheet, baseline: Sheet, measures: Sequence[str]) -> Sheet:
     _require_same_identifiers(sheet, baseline)
     by_eye = sheet.has(eye) and baseline.has(eye)
 
+    patients = pd.Index(baseline.words(patient, [""])[1])
+
     def keys(table: Sheet) -> pd.Index:
-        return pd.Index(table.text(patient, [""]) + "\n" + (table.eyes(eye) if by_eye else ""))
+        """Below 0 for a patient whom the baseline file lacks. A blank one has the last place."""
+        codes, words = table.words(patient, [""])
+        place = np.append(patients.get_indexer(words), len(patients))[codes]
+        return pd.Index(len(SIDES) * place + (table.sides(eye) if by_eye else 0))
 
     known = keys(baseline)
     if known.has_duplicates:
@@ -54,7 +59,7 @@ def _agree(sheet: Sheet, matched: pd.DataFrame, name: str) -> bool:
 
 def _require_same_identifiers(sheet: Sheet, baseline: Sheet) -> None:
     """A spreadsheet may have dropped one file's leading zeros, which would lose those patients."""
-    ours, theirs = (set(s.words(s.options.patient, [""])[1]) for s in (sheet, baseline))
+    ours, theirs = (set(s.coded(s.options.patient, [""])[1].to_pylist()) for s in (sheet, baseline))
     unclaimed = {name.lstrip("0").casefold(): name for name in sorted(theirs - ours)}
     for name in sorted(ours - theirs):
         if alike := unclaimed.get(name.lstrip("0").casefold()):

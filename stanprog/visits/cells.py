@@ -2,15 +2,19 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from decimal import Decimal
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
-import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from stanprog.core.arrays import Flags, Floats
 from stanprog.core.errors import InputError
+
+# An Arrow array of text, without nulls. Its methods cost a tenth of those of pandas.
+Words: TypeAlias = Any
 
 PADDING = " \t\r\n\0\xa0\u200b\u3000\ufeff"
 BLANKS = {"", "na", "n/a", "n.a.", "nan", "null", "\\n", "<na>", "nat", ".", "-", "--", "–", "—"}
@@ -34,7 +38,7 @@ _NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _MAYBE_THOUSANDS = r"[-+]?[1-9]\d{0,2}%s\d{3}"
 _UNIT = r"(?i)\d\s*(dB|[µμu]m|mm|mm[²2³3]|mmHg|letters)$"
 # Dashes typed for a minus, and the full-width digits and signs of East Asian keyboards.
-_ASCII = str.maketrans("−–－＋．０１２３４５６７８９", "---+.0123456789")
+_ASCII = dict(zip("−–－＋．０１２３４５６７８９", "---+.0123456789", strict=True))
 
 
 def as_text(value: Any) -> str:
@@ -48,18 +52,33 @@ def as_text(value: Any) -> str:
     )
 
 
-def tidied(words: pd.Series) -> pd.Series:
+def containing(words: Words, pattern: str) -> Flags:
+    return pc.match_substring_regex(words, pattern).to_numpy(zero_copy_only=False)
+
+
+def matching(words: Words, pattern: str) -> Flags:
+    return containing(words, f"^(?:{pattern})$")
+
+
+def among(words: Words, others: Iterable[str]) -> Flags:
+    return pc.is_in(words, pa.array(list(others), pa.string())).to_numpy(zero_copy_only=False)
+
+
+def tidied(words: Words) -> Words:
     """Words that print alike are spelled alike. Some exports write ="007" to keep its zeros."""
-    if not words.str.contains(r"^=|[^ -~]|  ").any():
+    if not containing(words, r"^[= ]|[^ -~]|  | $").any():
         return words
-    words = words.str.normalize("NFC").str.replace(_INVISIBLE, "", regex=True)
-    words = words.str.replace(_SPACES, " ", regex=True).str.strip()
-    return words.str.replace(r'^="(.*)"$', r"\1", regex=True)
+    foreign = pc.invert(pc.string_is_ascii(words))
+    composed = [unicodedata.normalize("NFC", word) for word in words.filter(foreign).to_pylist()]
+    words = pc.replace_with_mask(words, foreign, pa.array(composed, pa.string()))
+    words = pc.replace_substring_regex(pc.utf8_trim(words, PADDING), _INVISIBLE, "")
+    words = pc.utf8_trim_whitespace(pc.replace_substring_regex(words, _SPACES, " "))
+    return pc.replace_substring_regex(words, r'^="(.*)"$', r"\1")
 
 
 def tidy(word: str) -> str:
     """What the user typed in an option, as it would be read from a cell."""
-    return str(tidied(pd.Series([word.strip()], dtype=str))[0])
+    return str(tidied(pa.array([word], pa.string()))[0])
 
 
 def eye_key(label: str) -> str:
@@ -82,59 +101,82 @@ def eye_meanings(declared: str | None) -> dict[str, str]:
     return EYES | meanings
 
 
-def without_unit(words: pd.Series) -> pd.Series:
+def plain_numbers(words: Words) -> Floats | None:
+    """The numbers of a column that has only such cells as -1.5, NA and empty ones. Else None."""
+    simple = matching(words, _NUMBER)
+    if not simple.all() and not among(words.filter(~simple), ("", "NA")).all():
+        return None
+    return _numbers(words, simple)
+
+
+def _numbers(words: Words, simple: Flags) -> Floats:
+    numbers = np.full(len(words), np.nan)
+    numbers[simple] = (words if simple.all() else words.filter(simple)).cast(pa.float64())
+    return numbers
+
+
+def without_unit(words: Words) -> Words:
     """'-1.5 dB' is '-1.5', provided that every number of the column has that unit."""
-    found = next(filter(None, (re.search(_UNIT, word) for word in words[:3])), None)
-    if found and (words.str.endswith(found[1]) | ~words.str.contains(r"\d")).all():
-        return words.str.removesuffix(found[1]).str.strip(PADDING)
+    found = next(filter(None, (re.search(_UNIT, word) for word in words[:3].to_pylist())), None)
+    if found and (containing(words, f"{found[1]}$") | ~containing(words, r"\d")).all():
+        return pc.replace_substring_regex(words, f" ?{found[1]}$", "")
     return words
 
 
-def decimal_mark(words: pd.Series, file_uses_comma: bool) -> str | None:
+def decimal_mark(words: Words, file_uses_comma: Callable[[], bool]) -> str | None:
     """The column's decimal mark, or None when 1,234 or 1.234 could be read two ways."""
-    commas, points = (words[words.str.contains(mark, regex=False)] for mark in ",.")
+    commas, points = (words.filter(pc.match_substring(words, mark)) for mark in ",.")
+    thousands = _MAYBE_THOUSANDS % r"\."
+    unclear = len(points) > 0 and all(
+        matching(part, thousands).all() for part in (points[:9], points)
+    )
     if len(commas) and len(points):
-        if commas.str.contains(r"\..*,").any():
+        if containing(commas, r"\..*,").any():
             return ","
         # 1.200 beside 980,5 is a thousand and more. Beside 1,5 it may well be 1.2.
-        small = not commas.str.contains(r"\d{3},").any()
-        if file_uses_comma and small and points.str.fullmatch(_MAYBE_THOUSANDS % r"\.").all():
+        if file_uses_comma() and unclear and not containing(commas, r"\d{3},").any():
             return None
-        return "," if file_uses_comma else "."
+        return "," if file_uses_comma() else "."
     if len(commas):
-        unclear = commas.str.fullmatch(_MAYBE_THOUSANDS % ",").all() and not file_uses_comma
+        unclear = bool(matching(commas, _MAYBE_THOUSANDS % ",").all()) and not file_uses_comma()
         return None if unclear else ","
-    unclear = len(points) and points.str.fullmatch(_MAYBE_THOUSANDS % r"\.").all()
-    return None if unclear and file_uses_comma else "."
+    return None if unclear and file_uses_comma() else "."
 
 
 def parse_numbers(
-    words: pd.Series, decimal: str, spellings: Callable[[str], float | None] | None = None
+    words: Words, decimal: str, spellings: Callable[[str], float | None] | None = None
 ) -> tuple[Floats, Flags]:
     """The numbers, and which words are none. '5%' is 0.05.
 
     `spellings` reads the words that have a meaning in this column alone.
     """
+    if containing(words, r"[^ -~]").any():
+        for typed, meant in _ASCII.items():
+            words = pc.replace_substring(words, typed, meant)
     group = "[%s '’]" % ("." if decimal == "," else ",")
-    if words.str.contains(r"[^ -~]").any():
-        words = words.str.translate(_ASCII)
-    grouped = words.str.fullmatch(rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{decimal}]\d*)?")
-    if decimal == "," and (words.str.contains(r"\d\.\d") & ~grouped).any():
+    grouped = matching(words, rf"[-+]?[1-9]\d{{0,2}}(?:{group}\d{{3}})+(?:[{decimal}]\d*)?")
+    if decimal == "," and (containing(words, r"\d\.\d") & ~grouped).any():
         # Where 2.5 has a decimal point too, 2.125 cannot be read either way.
-        words = words.mask(words.str.fullmatch(_MAYBE_THOUSANDS % r"\."), "?")
+        words = pc.if_else(matching(words, _MAYBE_THOUSANDS % r"\."), "?", words)
     if grouped.any():
-        words = words.mask(grouped, words.str.replace(group, "", regex=True))
+        words = pc.if_else(grouped, pc.replace_substring_regex(words, group, ""), words)
     if decimal == ",":
-        words = words.str.replace(",", ".")
-    simple = words.str.fullmatch(_NUMBER).to_numpy(bool)
-    numbers = np.full(len(words), np.nan)
-    numbers[simple] = words[simple].to_numpy(object).astype(float)
-    bad = np.isinf(numbers)
-    for position, word in zip(np.flatnonzero(~simple), words[~simple], strict=True):
+        words = pc.replace_substring(words, ",", ".")
+    simple = matching(words, _NUMBER)
+    numbers = _numbers(words, simple)
+    bad = ~simple | np.isinf(numbers)
+    special = ~simple & (bool(spellings) or containing(words, f"(?i)%|{'|'.join(NO_NUMBER)}"))
+    for place, word in zip(np.flatnonzero(special), words.filter(special).to_pylist(), strict=True):
         number = spellings(word) if spellings else None
         number = _percent_or_nothing(word) if number is None else number
-        numbers[position], bad[position] = (np.nan, True) if number is None else (number, False)
+        if number is not None:
+            numbers[place], bad[place] = number, False
     return numbers, bad
+
+
+def number_in(option: str, spellings: Callable[[str], float | None] | None = None) -> float:
+    """The number that the user typed in an option, or NaN."""
+    return float(parse_numbers(pa.array([option], pa.string()), ".", spellings)[0][0])
 
 
 def _percent_or_nothing(word: str) -> float | None:

@@ -37,17 +37,16 @@ class Cohort:
     def of(
         cls, visits: Visits, outcome: Floats, eye_terms: Sequence[Term], visit_terms: Sequence[Term]
     ) -> Cohort:
-        table, eyes = visits.table, visits.eyes
         by_eye = [covariates.per_eye(visits, term) for term in eye_terms]
         by_visit = [covariates.per_visit(visits, term) for term in visit_terms]
         return cls(
-            eye=table["eye_index"].to_numpy(),
-            years=table["years"].to_numpy(),
+            eye=visits.eye,
+            years=visits.years,
             outcome=outcome,
-            visit_design=covariates.design(visit_terms, by_visit, len(table)),
-            patient=eyes["patient_index"].to_numpy(),
-            eye_design=covariates.design(eye_terms, by_eye, len(eyes)),
-            day=table["time"].to_numpy().round(10),
+            visit_design=covariates.design(visit_terms, by_visit, len(visits.eye)),
+            patient=visits.patient,
+            eye_design=covariates.design(eye_terms, by_eye, len(visits.patient)),
+            day=visits.time.round(10),
         )
 
     @property
@@ -144,6 +143,8 @@ class Cohort:
 
     def total(self, per_visit: Floats) -> Floats:
         """Sums within each eye, along the first axis."""
+        if per_visit.ndim == 1:
+            return np.bincount(self.eye, per_visit, self.eyes).astype(float, copy=False)
         flat = per_visit.reshape(len(self.eye), int(np.prod(per_visit.shape[1:])))
         sums = [np.bincount(self.eye, column, self.eyes) for column in flat.T]
         return np.stack(sums, axis=-1).reshape(self.eyes, *per_visit.shape[1:]).astype(float)

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Floats, Ints
 from stanprog.core.errors import InputError, counted, listing
 from stanprog.visits import formula
 from stanprog.visits.formula import SUMMARIES, Factor
+from stanprog.visits.runs import begins
 from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import Visits
 from stanprog.visits.terms import MAX_COLUMNS, Term, Values, band_labels, parts_of
@@ -89,7 +90,7 @@ def source_values(visits: Visits, term: Term) -> pd.Series:
 def per_visit(visits: Visits, term: Term) -> Values:
     if term.factors:
         return pd.DataFrame(dict(enumerate(per_visit(visits, factor) for factor in term.factors)))
-    return _stepped(source_values(visits, term), term, visits.table["eye_index"])
+    return _stepped(source_values(visits, term), term, visits.eye)
 
 
 def per_eye(visits: Visits, term: Term) -> Values:
@@ -97,7 +98,7 @@ def per_eye(visits: Visits, term: Term) -> Values:
     if term.factors:
         return pd.DataFrame(dict(enumerate(per_eye(visits, factor) for factor in term.factors)))
     values = source_values(visits, term) if term.summary else first_values(visits, term)
-    return _stepped(values, term, visits.table["eye_index"])
+    return _stepped(values, term, visits.eye)
 
 
 def first_values(visits: Visits, term: Term) -> pd.Series:
@@ -106,22 +107,24 @@ def first_values(visits: Visits, term: Term) -> pd.Series:
     An empty first visit is filled from the eye's other rows if the column never
     changes within an eye, and from the fellow eye if it never changes within a patient.
     """
-    first = (visits.table["visit"] == 0).to_numpy()
-    values = source_values(visits, term)[first].reset_index(drop=True)
-    if values.isna().any():
-        everywhere = visits.sheet.values(term.column, categorical=values.dtype == object)
-        everywhere = everywhere.mask(visits.rows["reason"] == HELD_OUT)
-        own_rows = visits.kept[np.diff(visits.visit_of_row, prepend=-1) > 0][first]
-        for key in ("eye_key", "patient_key"):
-            groups = everywhere.groupby(visits.rows[key])
-            if groups.nunique().max() > 1:
-                break
-            filled = groups.transform("first").to_numpy()[own_rows]
-            values = values.where(values.notna(), pd.Series(filled, dtype=values.dtype))
+    values = source_values(visits, term)
+    values = pd.Series(values.to_numpy()[visits.starts], dtype=values.dtype, copy=False)
+    if not values.hasnans:
+        return values
+    everywhere = visits.sheet.values(term.column, categorical=values.dtype == object)
+    codes, distinct = pd.factorize(everywhere.mask(visits.left_out_for(HELD_OUT)))
+    known = visits.keys.order[codes[visits.keys.order] >= 0]
+    for key in (visits.keys.eye, visits.keys.patient):
+        if (begins(codes[known]) & ~begins(key[known])).any():
+            break
+        own = np.full(key.max() + 1, -1)
+        own[key[known]] = codes[known]
+        filled = np.append(distinct, np.nan)[own[key[visits.first_rows[visits.starts]]]]
+        values = values.where(values.notna(), pd.Series(filled, dtype=values.dtype))
     return values
 
 
-def _stepped(values: pd.Series, term: Term, eye: pd.Series) -> pd.Series:
+def _stepped(values: pd.Series, term: Term, eye: Ints) -> pd.Series:
     for name, *numbers in term.steps:
         if name in SUMMARIES:
             values = values.groupby(eye).agg({"sd": "std"}.get(name, name)).astype(values.dtype)

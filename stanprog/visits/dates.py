@@ -5,12 +5,13 @@ import re
 import numpy as np
 import pandas as pd
 
-from stanprog.core.arrays import Floats
+from stanprog.core.arrays import Flags, Floats
 from stanprog.core.errors import InputError
 from stanprog.visits.sheet import Sheet
 
-EXCEL_EPOCH = pd.Timestamp("1899-12-30")
+EXCEL_EPOCH = np.datetime64("1899-12-30")
 YEARS = (1850, 2200)
+_ISO = r"\d{4}-\d\d-\d\d"
 _ZONE = r"(?:Z|[A-Z]{3,4}|[-+]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(?i)[T ,:]+\d{{1,2}}:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[ap]m)? ?{_ZONE}?$"
 # Each leaves only what says the day, in the form that `_SPELLINGS` expects.
@@ -37,6 +38,11 @@ def read_days(sheet: Sheet, name: str) -> Floats:
     """One spelling must fit the whole column, and every spelling that fits must agree."""
     codes, words = sheet.words(name)
     dates, spellings = _candidates(words, sheet.options.date_format)
+    # With clock times the words may be millions, but the days are few.
+    day_of_word, days = pd.factorize(dates)
+    first = np.unique(day_of_word, return_index=True)[1]
+    codes, dates = np.append(day_of_word, -1)[codes], pd.Series(days)
+    words = words[first].reset_index(drop=True)
     readings = {s: _read(dates, s) for s in spellings if _read(dates[:20], s).notna().any()}
     whole = {spelling: days for spelling, days in readings.items() if days.notna().all()}
     if not whole:
@@ -53,21 +59,15 @@ def read_days(sheet: Sheet, name: str) -> Floats:
 
 def typed_days(sheet: Sheet, name: str) -> Floats:
     """`read_days` for a column that is stored as dates."""
-    dates = (
-        sheet.column(name).dt.tz_localize(None).to_numpy("datetime64[s]").astype("datetime64[D]")
-    )
-    declared = [
-        code for code in sheet.missing_codes(name) if re.fullmatch(r"\d{4}-\d\d-\d\d", code)
-    ]
+    dates = _dates(sheet.column(name))
+    declared = [code for code in sheet.missing_codes(name) if re.fullmatch(_ISO, code)]
     dates[np.isin(dates.astype(str), declared) if declared else []] = np.datetime64("NaT")
-    if (
-        odd := (dates < np.datetime64(str(YEARS[0]))) | (dates >= np.datetime64(str(YEARS[1] + 1)))
-    ).any():
+    if (odd := _out_of_range(dates)).any():
         raise InputError(
             f"'{name}' has the date {dates[odd][0]} ({sheet.rows(odd)}). Correct it or, if it "
             f"stands for none, add --missing {dates[odd][0]}."
         )
-    return (dates - EXCEL_EPOCH.to_datetime64()) / np.timedelta64(1, "D")
+    return _day_numbers(dates)
 
 
 def _candidates(words: pd.Series, declared: str | None) -> tuple[pd.Series, list[str]]:
@@ -76,8 +76,10 @@ def _candidates(words: pd.Series, declared: str | None) -> tuple[pd.Series, list
         declared = re.sub("|".join(_PLAIN_WORDS), lambda m: _PLAIN_WORDS[m[0]], declared.upper())
     if declared and re.search("%[HIaA]", declared) and _read(words, declared).notna().any():
         return words, [declared]
-    dates = _simplified(words)
-    if not declared or (dates.str.fullmatch(r"\d{4}-\d\d-\d\d").all() and "%Y-%d" not in declared):
+    dates = words if words.str.fullmatch(_ISO).all() else _simplified(words)
+    if dates.str.fullmatch(_ISO).all() and "%Y-%d" not in (declared or ""):
+        return dates, _SPELLINGS[:1]
+    if not declared:
         return dates, _SPELLINGS
     if re.fullmatch("(%[dmyY]){3}", declared):  # A spreadsheet drops the zero of 01032013.
         dates = dates.str.zfill(8 if "%Y" in declared else 6)
@@ -118,9 +120,21 @@ def _require_one_reading(
 def _read(dates: pd.Series, spelling: str) -> pd.Series:
     try:
         parsed = pd.to_datetime(dates, format=spelling, errors="coerce")
-        parsed = parsed.dt.tz_localize(None)
     except (ValueError, re.error) as error:
         raise InputError(
             f"--date-format '{spelling}' is not valid ({error}). Try %d/%m/%Y."
         ) from None
-    return (parsed.where(parsed.dt.year.between(*YEARS)) - EXCEL_EPOCH).dt.days.astype(float)
+    days = _dates(parsed)
+    return pd.Series(np.where(_out_of_range(days), np.nan, _day_numbers(days)))
+
+
+def _dates(moments: pd.Series) -> np.ndarray:
+    return moments.dt.tz_localize(None).to_numpy("datetime64[s]").astype("datetime64[D]")
+
+
+def _out_of_range(dates: np.ndarray) -> Flags:
+    return (dates < np.datetime64(str(YEARS[0]))) | (dates >= np.datetime64(str(YEARS[1] + 1)))
+
+
+def _day_numbers(dates: np.ndarray) -> Floats:
+    return (dates - EXCEL_EPOCH) / np.timedelta64(1, "D")

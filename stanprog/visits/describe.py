@@ -1,20 +1,24 @@
 """Who is in the cohort: the baseline table of a paper."""
 
-import contextlib
+import collections
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Ints
 from stanprog.core.errors import InputError
 from stanprog.visits.covariates import Term, per_eye
 from stanprog.visits.header import normal
+from stanprog.visits.runs import begins
+from stanprog.visits.screen import implausible
 from stanprog.visits.table import Visits
 from stanprog.visits.terms import parts_of
 
 USUAL = ("age", "sex", "gender", "race", "ethnicity", "diagnosis")
 MOST_LEVELS = 12
+IMPLAUSIBLE = "(implausible)"
 COLUMNS = ["characteristic", "level", "of", "count", "share", "mean", "sd", "median", "q1", "q3"]
 
 
@@ -30,53 +34,93 @@ def usual_characteristics(visits: Visits, terms: Sequence[Term]) -> dict[str, pd
     """The terms' baseline values, and those of the usual columns that the file has."""
     values = characteristics(visits, terms)
     for name in USUAL:
-        if name not in map(normal, values):
-            # The user did not ask for this column, so it may be absent or untidy.
-            with contextlib.suppress(InputError):
+        if visits.sheet.has(name) and name not in map(normal, values):
+            try:
                 values[name] = per_eye(visits, Term(name))
+            except InputError:
+                values[name] = _despite_faults(visits, name)
     return values
+
+
+def _despite_faults(visits: Visits, name: str) -> pd.Series:
+    """Nobody asked for this column, so its faults stop nothing. They become infinite."""
+    try:
+        numbers, bad = visits.sheet.try_numbers(name)
+    except InputError:  # Its name comes twice, or its decimal mark is unclear.
+        return pd.Series(np.full(len(visits.starts), np.inf))
+    while visits.sheet.options.screen and (odd := implausible(visits, name, numbers)[0]).any():
+        bad, numbers = bad | odd, np.where(odd, np.nan, numbers)
+    first = visits.averaged(np.where(bad, np.inf, numbers))[visits.starts]
+    return pd.Series(first)
 
 
 def baseline_table(visits: Visits, outcome: str, more: Mapping[str, pd.Series]) -> pd.DataFrame:
     """A characteristic that fellow eyes always share is counted per patient."""
-    eyes = visits.eyes
-    baseline = pd.Series(visits.numbers(outcome)[visits.table["visit"] == 0])
-    rows = [
-        *_describe("visits", eyes["visits"], "eyes"),
-        *_describe("follow-up, years", eyes["follow_up"], "eyes"),
-        *_describe(f"baseline {outcome}", baseline, "eyes"),
-    ]
+    return _table(visits, outcome, _indicators_as_categories(more))
+
+
+def _indicators_as_categories(more: Mapping[str, pd.Series]) -> dict[str, pd.Series]:
+    """A column of 0 and 1 is counted, not averaged."""
+    labels, found = {0: "0", 1: "1", np.inf: IMPLAUSIBLE}, dict(more)
     for name, values in more.items():
-        patients = values.groupby(eyes["patient_index"])
-        shared = patients.nunique().max() <= 1
-        rows += _describe(name, *((patients.first(), "patients") if shared else (values, "eyes")))
-    return pd.DataFrame(rows, columns=COLUMNS)
+        if values.dtype != object and values.min() in (0, 1) and values.dropna().isin(labels).all():
+            found[name] = values.map(labels).astype(object)
+    return found
+
+
+def _table(visits: Visits, outcome: str, more: Mapping[str, pd.Series]) -> pd.DataFrame:
+    rows = [
+        *_describe("visits", visits.lengths, "eyes"),
+        *_describe("follow-up, years", visits.follow_up, "eyes"),
+        *_describe(f"baseline {outcome}", visits.numbers(outcome)[visits.starts], "eyes"),
+    ]
+    first = begins(visits.patient)
+    second = np.flatnonzero(~first)
+    for name, series in more.items():
+        values, empty = series.to_numpy(copy=True), series.isna().to_numpy()
+        if ((values[second] == values[second - 1]) | empty[second] | empty[second - 1]).all():
+            lent = second[empty[second - 1]]
+            values[lent - 1] = values[lent]
+            rows += _describe(name, values[first], "patients")
+        else:
+            rows += _describe(name, values, "eyes")
+    return pd.DataFrame({name: [row.get(name, np.nan) for row in rows] for name in COLUMNS})
 
 
 def baseline_by_group(
     visits: Visits, outcome: str, more: Mapping[str, pd.Series], group: Ints, names: Sequence[str]
 ) -> pd.DataFrame:
     """`baseline_table` for each group in turn. `group` is each eye's place in `names`."""
-    tables = []
+    tables, more = [], _indicators_as_categories(more)
     for index, name in enumerate(names):
         own = {
             label: values[group == index].reset_index(drop=True) for label, values in more.items()
         }
-        table = baseline_table(visits.without_eyes(group != index, "another group"), outcome, own)
+        table = _table(visits.without_eyes(group != index, "another group"), outcome, own)
         tables.append(table.assign(group=name))
     return pd.concat(tables, ignore_index=True)[["group", *COLUMNS]]
 
 
-def _describe(name: str, values: pd.Series, of: str) -> list[dict[str, Any]]:
+def _describe(name: str, values: np.ndarray, of: str) -> list[dict[str, Any]]:
     def row(level: str, count: int) -> dict[str, Any]:
         counts = {"count": count, "share": count / len(values)}
         return {"characteristic": name, "level": level, "of": of, **counts}
 
-    if pd.api.types.is_numeric_dtype(values):
-        quartiles = dict(zip(COLUMNS[-3:], values.quantile([0.5, 0.25, 0.75]), strict=True))
-        rows = [row("", values.count()) | {"mean": values.mean(), "sd": values.std(), **quartiles}]
+    others = {"(missing)": pd.isna(values).sum()}
+    if values.dtype != object:
+        known, others[IMPLAUSIBLE] = values[np.isfinite(values)], np.isinf(values).sum()
+        rows = [row("", len(known)) | _summaries(known)]
     else:
-        counts = values.value_counts().sort_index().sort_values(ascending=False, kind="stable")
-        rows = [row(str(level), count) for level, count in counts[:MOST_LEVELS].items()]
-        rows += [row("(other)", counts[MOST_LEVELS:].sum())] * (len(counts) > MOST_LEVELS)
-    return rows + [row("(missing)", values.isna().sum())] * bool(values.hasnans)
+        counts = collections.Counter(values[pd.notna(values)])
+        ranked = sorted(counts, key=lambda level: (-counts[level], level))
+        rows = [row(str(level), counts[level]) for level in ranked[:MOST_LEVELS]]
+        others = {"(other)": sum(counts[level] for level in ranked[MOST_LEVELS:])} | others
+    return rows + [row(level, count) for level, count in others.items() if count]
+
+
+def _summaries(values: np.ndarray) -> dict[str, float]:
+    if not len(values):
+        return {}
+    quartiles = np.quantile(values, [0.5, 0.25, 0.75])
+    sd = values.std(ddof=1) if len(values) > 1 else np.nan
+    return {"mean": values.mean(), "sd": sd, **dict(zip(COLUMNS[-3:], quartiles, strict=True))}

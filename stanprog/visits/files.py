@@ -10,12 +10,13 @@ import unicodedata
 import zipfile
 from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from stanprog.core.errors import InputError, suggestion
+from stanprog.visits.column import CODED_TEXT
 from stanprog.visits.limits import check_bytes, check_shape
 
 Source: TypeAlias = pd.DataFrame | str | os.PathLike[str]
@@ -80,15 +81,20 @@ def _numbered(table: pd.DataFrame) -> pd.DataFrame:
     check_shape(*table.shape)
     if any(name and name not in table.columns for name in table.index.names):
         table = table.reset_index()
-    table = table.set_axis(np.arange(len(table)) + 2)
+    table = table.set_axis(pd.RangeIndex(2, len(table) + 2))
     if isinstance(table.columns, pd.MultiIndex):
         table.columns = [" ".join(map(str, levels)).strip() for levels in table.columns]
-    for place in np.flatnonzero([dtype.kind == "O" for dtype in table.dtypes]):
+    for place in np.flatnonzero([_may_hold_lists(dtype) for dtype in table.dtypes]):
         column = table.iloc[:, place]
         first = column.first_valid_index()
         if first is not None and not pd.api.types.is_scalar(column[first]):
             table.isetitem(place, column.map(str, na_action="ignore"))  # Lists cannot be compared.
     return table
+
+
+def _may_hold_lists(dtype: Any) -> bool:
+    text = isinstance(dtype, pd.StringDtype) or getattr(dtype, "pyarrow_dtype", None) == CODED_TEXT
+    return dtype.kind == "O" and not text
 
 
 def _existing(path: Path) -> Path:

@@ -1,8 +1,10 @@
 """Who is left after each rule: the flow diagram of a paper."""
 
+import numpy as np
 import pandas as pd
 
 from stanprog.core.declaration import LEAST_PATIENTS
+from stanprog.visits.runs import begins, count_runs
 from stanprog.visits.table import Visits
 
 START = "in the file"
@@ -10,14 +12,17 @@ START = "in the file"
 
 def flow_table(visits: Visits) -> pd.DataFrame:
     """`patients_affected` lost one row or more at that step."""
-    left, lines = visits.rows, []
-    reasons = left[left["reason"] != ""].sort_values("step")["reason"].unique()
-    for step in (START, *reasons):
-        lost = left["reason"] == step
-        affected, left = left["patient_key"][lost].nunique(), left[~lost]
-        counts = {"patients": left["patient_key"].nunique(), "eyes": left["eye_key"].nunique()}
-        counts["visits"] = len(left[["eye_key", "time"]].drop_duplicates())
-        lines.append({"step": step, **counts, "patients_affected": affected})
+    keys, left, lines = visits.keys, visits.keys.order, []
+    for step in (START, *dict.fromkeys(visits.reasons[1:])):
+        lost = visits.left_out_for(step)[left]
+        if step != START and not lost.any():
+            continue
+        affected, left = count_runs(keys.patient[left[lost]]), left[~lost]
+        eye = keys.eye[left]
+        # Rows without a time count as one visit of their eye.
+        days = begins(eye) | begins(np.nan_to_num(keys.time[left], copy=False, nan=np.inf))
+        counts = {"patients": count_runs(keys.patient[left]), "eyes": count_runs(eye)}
+        lines.append({"step": step, **counts, "visits": days.sum(), "patients_affected": affected})
     return pd.DataFrame(lines)
 
 

@@ -75,22 +75,24 @@ def choose_table(
     return fitting[0]
 
 
-def below(cells: pd.DataFrame, key: str, above: Sequence[Any]) -> pd.DataFrame:
-    """The rows under the header, which is the first row of `cells`, and follows the row `above`.
+def column_titles(
+    rows: Sequence[Sequence[Any]], key: str, above: Sequence[Any]
+) -> tuple[list[str], int]:
+    """The columns' names, and how many rows they take. `rows` begin at the header, under `above`.
 
     A header may take two rows, where one cell stands over several columns. Those columns are
     named from both, as 'VF 1'. The row that names `key` may be the upper or the lower one.
     """
-    titles, *rest = ([_title(c) for c in row] for row in cells.iloc[:2].to_numpy())
-    depth = 1
-    if rest and _is_lower_row(titles, rest[0], key):
-        lower, depth = rest[0], 2
+    titles = [_title(cell) for cell in rows[0]]
+    second = rows[1] if len(rows) > 1 else ()
+    lower = ([_title(cell) for cell in second] + [""] * len(titles))[: len(titles)]
+    if _is_lower_row(titles, lower, key):
         joined = _spans(titles, lower, list(map(bool, lower)))
-        titles = [joined.get(i) or title or lower[i] for i, title in enumerate(titles)]
-    elif any(upper := [_title(cell) for cell in above]):
+        return [joined.get(i) or title or lower[i] for i, title in enumerate(titles)], 2
+    if any(upper := [_title(cell) for cell in above]):
         joined = _spans(upper + [""] * len(titles), titles, _unclear(titles))
         titles = [joined.get(i, title) for i, title in enumerate(titles)]
-    return cells.iloc[depth:].set_axis(titles, axis=1)
+    return titles, 1
 
 
 def _title(cell: Any) -> str:

@@ -9,6 +9,7 @@ import pandas as pd
 from stanprog.core.errors import InputError
 from stanprog.visits import cells
 from stanprog.visits.baseline import joined
+from stanprog.visits.column import Column
 from stanprog.visits.fields import with_mean_sensitivity
 from stanprog.visits.files import Source, read_grid
 from stanprog.visits.header import normal
@@ -18,6 +19,8 @@ from stanprog.visits.wide import lengthened, paired_columns
 
 # What a spreadsheet or a float makes of a long number, such as 1.23457E+11.
 _ROUNDED = r"\d[.,]\d+[Ee]\+\d\d"
+# So many columns are searched for eye labels, when none is named as the eyes'.
+SEARCHED_COLUMNS = 500
 
 
 def open_sheet(source: Source, options: FileOptions, measures: list[str]) -> Sheet:
@@ -36,20 +39,24 @@ def eye_column(sheet: Sheet) -> str | None:
     if sheet.options.eye or sheet.has(name):
         sheet.column(name, "Name the eyes' column with --eye.")
         return name
-    patients = sheet.text(sheet.options.patient, [""])
-    for other, column in sheet.grid.items():
-        labels = {cells.eye_key(str(label)) for label in column[:2000].dropna().unique()[:20]}
-        sided = len(labels & set(cells.EYES)) > 1 and len(labels) < 10
-        if sided or re.fullmatch(r"(study_?)?(eye|laterality|side)(_?(id|code))?", normal(other)):
-            pairs = pd.DataFrame(
-                {"patient": patients, "label": column.to_numpy()}
-            ).drop_duplicates()
-            if pairs["patient"].duplicated().any():
+    patients = sheet.coded(sheet.options.patient, [""])[0]
+    for place, other in enumerate(sheet.names):
+        named = re.fullmatch(r"(study_?)?(eye|laterality|side)(_?(id|code))?", normal(other))
+        if named or (place < SEARCHED_COLUMNS and _has_sides(sheet.at(place))):
+            pairs = pd.DataFrame({"patient": patients, "label": sheet.at(place).codes})
+            if pairs.drop_duplicates()["patient"].duplicated().any():
                 raise InputError(
                     f"There is no column 'eye', but '{other}' seems to tell a patient's eyes "
                     f"apart. Add --eye '{other}', or remove that column if it does not."
                 )
     return None
+
+
+def _has_sides(column: Column) -> bool:
+    if not column.is_text:
+        return False
+    labels = set(map(cells.eye_key, Column(column.series.iloc[:2000]).written[:20].to_pylist()))
+    return len(labels & set(cells.EYES)) > 1 and len(labels) < 10
 
 
 def _open(source: Source, options: FileOptions, *, baseline: bool = False) -> Sheet:
@@ -68,8 +75,8 @@ def _open(source: Source, options: FileOptions, *, baseline: bool = False) -> Sh
 def _without_filler(sheet: Sheet) -> Sheet:
     """Drop empty rows, rules of dashes, and the header where it comes again."""
     name = sheet.options.patient
-    codes, words = sheet.words(name, [""])
-    rounded = np.append(words.str.fullmatch(_ROUNDED).to_numpy(bool), False)[codes]
+    codes, words = sheet.coded(name, [""])
+    rounded = np.append(cells.matching(words, _ROUNDED), False)[codes]
     if (column := sheet.column(name)).dtype in (np.float32, np.float64):
         rounded |= np.spacing(column.abs().to_numpy()) > 1
     if rounded.any():
@@ -77,9 +84,10 @@ def _without_filler(sheet: Sheet) -> Sheet:
             f"'{name}' has {words[codes[rounded][0]]} ({sheet.rows(rounded)}): storing them as "
             "numbers rounded the identifiers, which merges patients. Export them as text."
         )
-    header = [normal(title) for title in sheet.grid.columns]
-    odd = words.str.fullmatch("-+") | (words == cells.as_text(column.name))
-    filler = np.append(odd.to_numpy(bool), True)[codes]
+    header = [normal(title) for title in sheet.names]
+    odd = cells.matching(words, "-+") | cells.among(words, [cells.as_text(column.name)])
+    if not (filler := np.append(odd, True)[codes]).any():
+        return sheet
     filler[filler] = [
         all(pd.isna(cell) or not str(cell).strip(cells.PADDING + "-") for cell in row)
         or list(map(normal, row)) == header

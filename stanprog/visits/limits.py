@@ -2,10 +2,10 @@
 
 from stanprog.core.errors import InputError
 
-MAX_BYTES = 500_000_000
-MAX_ROWS = 5_000_000
+MAX_BYTES = 600_000_000
+MAX_ROWS = 10_000_000
 MAX_COLUMNS = 20_000
-MAX_CELLS = 50_000_000
+MAX_CELLS = 100_000_000
 # The readers of workbooks and of SPSS, Stata, SAS and R files make a Python object of each cell.
 MAX_OBJECT_CELLS = 20_000_000
 

@@ -11,7 +11,9 @@ import pandas as pd
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError, counted, listing
 from stanprog.visits.cells import BLANKS
+from stanprog.visits.column import Column
 from stanprog.visits.header import normal
+from stanprog.visits.runs import begins
 
 if TYPE_CHECKING:
     from stanprog.visits.table import Visits
@@ -24,6 +26,8 @@ SEARCHED_COLUMNS, SEARCHED_ROWS = 60, 50_000
 APART = 3
 # Fewer merged patients than this are left out. More suggest that others are merged unseen.
 MANY_PATIENTS = 3
+# Two series show where so many eyes switch so often between two labels, each on so many rows.
+LEAST_EYES, LEAST_SWITCHES, LEAST_ROWS = 5, 3, 3
 
 
 def shared_identifiers(visits: Visits, values: Floats) -> Flags:
@@ -32,24 +36,34 @@ def shared_identifiers(visits: Visits, values: Floats) -> Flags:
     `values` is the measurement per sheet row, NaN where there is none.
     """
     sheet, rows = visits.sheet, visits.kept
-    patient, eye = (visits.rows[key].to_numpy()[rows] for key in ("patient_key", "eye_key"))
-    eye, measured = pd.factorize(eye)[0], values[rows]
+    patient, eye, measured = (
+        visits.keys.patient[rows],
+        visits.eye[visits.visit_of_row],
+        values[rows],
+    )
     merged, columns = np.zeros(len(rows), bool), []
-    for place, name in enumerate(sheet.grid.columns):
+    for place, name in enumerate(sheet.names):
         personal = bool(_PERSONAL.search(normal(name)))
         if not personal and place >= SEARCHED_COLUMNS:
             continue
         part = slice(None if personal else SEARCHED_ROWS)
-        label = _labels(sheet.grid.iloc[rows[part], place], personal)
-        if personal:
-            found = _two_people(patient, eye, label, measured)
+        column, chosen = sheet.at(place), rows[part]
+        if len(chosen) < len(rows):
+            column, chosen = Column(column.series.iloc[chosen]), np.arange(len(chosen))
+        codes = column.codes[chosen]
+        if personal and (begins(codes) & ~begins(patient)).any():
+            found = _two_people(patient, eye, _labels(column, personal)[codes], measured)
+        elif not personal and _may_alternate(eye[part], codes):
+            found = _two_series(eye[part], _labels(column, personal)[codes], measured[part])
         else:
-            found = _two_series(eye[part], label, measured[part])
+            continue
         if found.any():
             merged[part] |= found
             columns.append(f"'{name}'")
+    if not columns:
+        return np.zeros(len(values), bool)
     patients = np.unique(patient[merged])
-    flags = visits.rows["patient_key"].isin(patients).to_numpy()
+    flags = np.isin(visits.keys.patient, patients)
     if len(patients) >= MANY_PATIENTS:
         raise InputError(
             f"Different patients seem to share an identifier: {listing(columns)} "
@@ -66,16 +80,25 @@ def _one_each(rows: Ints, group: Ints, flags: Flags) -> Ints:
     return np.sort(rows[flags][np.unique(group[flags], return_index=True)[1]])
 
 
-def _labels(column: pd.Series, personal: bool) -> Ints:
-    """Codes in the order of the values, and -1 for none. Of a word for a sex, one letter counts."""
-    codes, distinct = pd.factorize(column)
-    if not personal and len(distinct) > len(codes) / 3:  # A measurement, which sorts no rows.
-        return np.full(len(codes), -1)
-    words = pd.Series(distinct.astype(str), dtype=str).str.strip().str.lower()
+def _may_alternate(eye: Ints, codes: Ints) -> bool:
+    """Whether enough eyes switch between a few cells. A constant never does, nor a measurement."""
+    switching = np.bincount(eye, begins(codes) & ~begins(eye)) >= LEAST_SWITCHES
+    if switching.sum() < LEAST_EYES or codes.max() > len(codes) / 3:
+        return False
+    repeats = np.bincount(eye, ~begins(np.sort(eye * (codes.max() + 2) + codes)))
+    return bool((switching & (repeats >= 2 * (LEAST_ROWS - 1))).sum() >= LEAST_EYES)
+
+
+def _labels(column: Column, personal: bool) -> Ints:
+    """For each of the column's codes, its label's place in the alphabet, or -1 for none.
+
+    Of a word for a sex, one letter counts.
+    """
+    words = column.tidy.to_pandas().str.lower()
     words = words.mask(words.isin(BLANKS | {"unknown", "u"}))
     if personal:
         words = words.mask(words.str.isalpha().eq(True), words.str[:1])
-    return np.append(pd.factorize(words, sort=True)[0], -1)[codes]
+    return np.append(pd.factorize(words, sort=True)[0], -1)
 
 
 def _two_people(patient: Ints, eye: Ints, label: Ints, values: Floats) -> Flags:
@@ -84,7 +107,8 @@ def _two_people(patient: Ints, eye: Ints, label: Ints, values: Floats) -> Flags:
     Where that is rare, it is taken for a slip unless the measurements change with it.
     """
     known = label >= 0
-    pairs, count = np.unique(patient[known] * (label.max() + 1) + label[known], return_counts=True)
+    pairs = patient[known].astype(int) * (label.max() + 1) + label[known]
+    pairs, count = np.unique(pairs, return_counts=True)
     owners, labels = np.unique(pairs[count > 1] // max(label.max() + 1, 1), return_counts=True)
     changing = np.isin(patient, owners[labels > 1])
     if not changing.any() or (labels > 1).sum() >= max(MANY_PATIENTS, len(owners) / 10):
@@ -97,10 +121,11 @@ def _two_series(eye: Ints, label: Ints, values: Floats) -> Flags:
 
     A device or a treatment does that too, but moves all eyes the same way.
     """
-    contrast, difference, switches = _contrast(eye, label, values, 3)
-    alternating = (switches >= 3) & np.isfinite(contrast)
+    contrast, difference, switches = _contrast(eye, label, values, LEAST_ROWS)
+    alternating = (switches >= LEAST_SWITCHES) & np.isfinite(contrast)
     apart = alternating & (contrast > APART)
-    if apart.sum() < max(5, alternating.sum() / 3) or abs(np.sign(difference[apart]).mean()) > 0.7:
+    few = apart.sum() < max(LEAST_EYES, alternating.sum() / 3)
+    if few or abs(np.sign(difference[apart]).mean()) > 0.7:
         return np.zeros(len(eye), bool)
     return apart[eye]
 
@@ -144,10 +169,10 @@ def mislabelled_eyes(visits: Visits, name: str, values: Floats) -> Flags:
     one eye differ by about as much, or less.
     """
     none = np.zeros(len(values), bool)
-    if len(visits.kept) == len(visits.table):
+    if len(visits.kept) == len(visits.first_rows):
         return none
     days = pd.Series(values[visits.kept]).groupby(visits.visit_of_row).agg(["min", "max", "count"])
-    eye = visits.table["eye_index"]
+    eye = pd.Series(visits.eye)
     spread = (days["max"] - days["min"])[days["count"] > 1]
     # Between two days that each have both series, or neither, the level does not jump.
     alike = (days["count"] > 1).groupby(eye).diff().eq(False)
@@ -161,8 +186,7 @@ def mislabelled_eyes(visits: Visits, name: str, values: Floats) -> Flags:
     merged = ratio.index[enough & (ratio > 2 * APART)]
     widespread = spread.count() >= 10 and (ratio > APART).mean() > 1 / 3
     suspects = ratio.index[ratio > APART] if widespread else merged
-    patient = visits.eyes["patient_index"]
-    if patient[suspects].nunique() >= MANY_PATIENTS:
+    if len(np.unique(visits.patient[suspects])) >= MANY_PATIENTS:
         flagged = (eye.isin(suspects) & (days["count"] > 1)).to_numpy()[visits.visit_of_row]
         rows = _one_each(visits.kept, eye.to_numpy()[visits.visit_of_row], flagged)
         raise InputError(

@@ -10,6 +10,7 @@ import numpy as np
 
 from stanprog.core.arrays import Flags
 from stanprog.core.errors import counted
+from stanprog.visits.runs import begins, count_runs
 
 if TYPE_CHECKING:
     from stanprog.visits.table import Visits
@@ -21,29 +22,28 @@ _NO_BASELINE = re.compile(r"the eye has no baseline '(.+)'")
 
 def cohort_notes(visits: Visits, ignore: Sequence[str]) -> list[str]:
     """One note for each reason, in the order of the eyes and then the rows that it cost."""
-    reason, eye = visits.rows["reason"], visits.rows["eye_key"].to_numpy()
+    return [*_losses(visits, ignore), *_averaged(visits), *_kept(visits)]
+
+
+def _losses(visits: Visits, ignore: Sequence[str]) -> list[str]:
+    if not (reasons := sorted(set(visits.reasons) - {"", *ignore})):
+        return []
+    keys = visits.keys
     # A row without a patient, or without an eye where the others have one, belongs to no eye.
-    sided = (visits.rows["eye"] != "").to_numpy()
-    named = (visits.rows["patient"] != "").to_numpy() & (sided | ~sided.any())
-    lost = named & ~np.isin(eye, eye[visits.kept])
-    last = _last_reasons(visits, lost)
-    losses = []
-    for why in sorted(set(reason.unique()) - {"", *ignore}):
-        rows = (reason == why).to_numpy()
-        losses.append((why, rows, len(np.unique(eye[rows & named])), int((last == why).sum())))
-    losses.sort(key=lambda loss: (-loss[3], -loss[1].sum()))
-    total = len(np.unique(eye[named]))
-    return [
-        *(_left_out(visits, *loss, total) for loss in losses),
-        *_averaged(visits),
-        *_kept(visits),
+    named = (keys.patient > 0) & ((keys.side > 0) | ~keys.side.any())
+    order = keys.order[named[keys.order]]
+    eye, step = keys.eye[order], visits.step[order]
+    starts = np.flatnonzero(begins(eye))
+    # An eye that has no row left was lost at the step that took its last ones.
+    last = np.maximum.reduceat(step, starts)[np.minimum.reduceat(step, starts) > 0]
+    lost_for = np.array(visits.reasons, object)[last]
+    losses = [
+        (why, rows, count_runs(eye[rows[order]]), int((lost_for == why).sum()))
+        for why in reasons
+        if (rows := visits.left_out_for(why)).any()
     ]
-
-
-def _last_reasons(visits: Visits, lost: Flags) -> np.ndarray:
-    """For each lost eye, the reason that took its last rows."""
-    rows = visits.rows[lost].sort_values("step", kind="stable")
-    return rows.groupby("eye_key")["reason"].last().to_numpy(object)
+    losses.sort(key=lambda loss: (-loss[3], -loss[1].sum()))
+    return [_left_out(visits, *loss, len(starts)) for loss in losses]
 
 
 def _left_out(visits: Visits, why: str, rows: Flags, eyes: int, lost: int, total: int) -> str:
@@ -65,21 +65,19 @@ def _left_out(visits: Visits, why: str, rows: Flags, eyes: int, lost: int, total
 
 def _how_to_keep(visits: Visits, column: str, rows: Flags) -> str:
     sheet = visits.sheet
-    later = (
-        visits.rows["eye_key"][rows & (sheet.words(column)[0] >= 0)].nunique()
-        if sheet.has(column)
-        else 0
-    )
+    recorded = rows & (sheet.has(column) and sheet.coded(column)[0] >= 0)
+    later = len(np.unique(visits.keys.eye[recorded]))
     if not later:
         return " To keep them, fill it in or drop that covariate."
     return f" It is recorded at a later visit in {later:,} of them: first({column}) keeps those."
 
 
 def _averaged(visits: Visits) -> list[str]:
-    several = np.bincount(visits.visit_of_row) > 1
-    if not several.any():
+    if len(visits.kept) == len(visits.first_rows):
         return []
-    rows, eyes = several[visits.visit_of_row].sum(), visits.table["eye_index"][several].nunique()
+    rows_of_visit = np.bincount(visits.visit_of_row)
+    several = rows_of_visit > 1
+    rows, eyes = rows_of_visit[several].sum(), count_runs(visits.eye[several])
     return [
         f"Averaged {rows:,} rows into {counted(several.sum(), 'visit')}, in "
         f"{counted(eyes, 'eye')}: they are tests of one eye at one time."
@@ -87,7 +85,8 @@ def _averaged(visits: Visits) -> list[str]:
 
 
 def _kept(visits: Visits) -> list[str]:
-    if not len(rows := np.intersect1d(np.array(visits.unconfirmed, int), visits.kept)):
+    rows = np.array(sorted(set(visits.unconfirmed)), int)
+    if not len(rows := rows[visits.step[rows] == 0]):
         return []
     return [
         f"Kept {counted(len(rows), 'measurement')} far from the eye's others "

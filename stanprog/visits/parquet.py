@@ -6,6 +6,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import dataset
 
+from stanprog.visits.column import CODED_TEXT
 from stanprog.visits.limits import check_bytes, check_shape
 
 # As floats, which is what pandas makes of integers with a gap, long identifiers would merge.
@@ -23,12 +24,18 @@ def read_parquet(parts: list[Path], root: Path) -> pd.DataFrame:
     # One part may lack a column, or have it empty and so without a type.
     schemas = [part.schema.to_arrow_schema() for part in about]
     schema = pa.unify_schemas([*schemas, folders], promote_options="permissive")
-    whole = dataset.dataset(files, schema, partitioning=hive, partition_base_dir=str(root))
-    # Each thread, and Arrow's own allocator, would reserve memory that counts against a job's cap.
-    table = whole.to_table(use_threads=False, memory_pool=pa.system_memory_pool())
-    return table.to_pandas(
-        types_mapper=_EXACT.get,
-        use_threads=False,
-        self_destruct=True,
-        memory_pool=pa.system_memory_pool(),
-    )
+    text = [field.name for field in schema if field.type in (pa.string(), pa.large_string())]
+    schema = pa.schema(f.with_type(CODED_TEXT) if f.name in text else f for f in schema)
+    coding = dataset.ParquetFileFormat(dictionary_columns=text)
+    whole = dataset.dataset(files, schema, coding, partitioning=hive, partition_base_dir=str(root))
+    # Each thread would reserve memory that counts against a job's cap.
+    read = ((name, whole.to_table([name], use_threads=False)[0]) for name in schema.names)
+    table = pd.DataFrame({n: _column(chunks, n in text) for n, chunks in read}, copy=False)
+    pa.default_memory_pool().release_unused()
+    return table
+
+
+def _column(chunks: pa.ChunkedArray, text: bool) -> pd.Series:
+    if text:
+        return pd.Series(pd.arrays.ArrowExtensionArray(chunks.combine_chunks()))
+    return chunks.to_pandas(types_mapper=_EXACT.get, use_threads=False)

@@ -55,13 +55,13 @@ def apply_limits(visits: Visits, options: CohortOptions) -> Visits:
 
 def apply_eye_rules(visits: Visits, options: CohortOptions) -> Visits:
     if (least := options.min_baseline) is not None:
-        baseline = visits.numbers(options.outcome)[visits.table["visit"] == 0]
+        baseline = visits.numbers(options.outcome)[visits.starts]
         visits = visits.without_eyes(baseline < least, f"baseline below {least:g}")
     if count := options.min_visits:
-        visits = visits.without_eyes(visits.eyes["visits"] < count, f"fewer than {count} visits")
+        visits = visits.without_eyes(visits.lengths < count, f"fewer than {count} visits")
     if years := options.min_follow_up:
         # Two calendar years can be 730 days, half a day short of 2 × 365.25.
-        short = visits.eyes["follow_up"] < years - visits.dated / 365.25
+        short = visits.follow_up < years - visits.dated / 365.25
         visits = visits.without_eyes(short, f"follow-up under {years:g} years")
     return visits
 
@@ -73,16 +73,14 @@ def apply_quality(visits: Visits, rule: str, *, baseline: bool = False) -> Visit
     describe the patient, as an age does.
     """
     found, sheet = _RULE.fullmatch(rule), visits.sheet
-    limit = cells.parse_numbers(
-        pd.Series([found[3] if found else ""], dtype=str), ".", cells.share
-    )[0][0]
+    limit = cells.number_in(found[3] if found else "", cells.share)
     if not found or np.isnan(limit):
         raise InputError(f"--quality must look like 'signal>=7' or 'fp<=15%', not '{rule}'.")
     name, test, written = found.groups()
-    words = sheet.words(name)[1]
-    in_shares = words.str.contains(r"%|\d ?/").any()
-    perimeter = in_shares or "%" in written or words.str.contains("(?i)^off$|xx$").any()
-    reliability = sheet.is_reliability(name) or ("<" in test and perimeter)
+    words = sheet.coded(name)[1]
+    in_shares = cells.containing(words, r"%|\d ?/").any()
+    perimeter = in_shares or "%" in written or cells.containing(words, "(?i)^off$|xx$").any()
+    reliability = sheet.is_reliability(name) or bool("<" in test and perimeter)
     values = sheet.numbers(name, shares=reliability)
     values = visits.for_both_eyes(pd.Series(values)).to_numpy() if baseline else values
     if in_shares and limit > 1 and "%" not in written:
@@ -96,7 +94,7 @@ def apply_quality(visits: Visits, rule: str, *, baseline: bool = False) -> Visit
 
 
 def _stop_after(visits: Visits, name: str) -> Visits:
-    late = visits.rows["time"].to_numpy() > event_times(visits, name)
+    late = visits.keys.time > event_times(visits, name)
     return visits.without_rows(late, f"after '{name}'")
 
 
@@ -113,4 +111,4 @@ def event_times(visits: Visits, name: str) -> Floats:
             f"'{name}' has a date before 1905 ({visits.sheet.rows(placeholder)}), which would "
             "put every visit of that eye after it. If it stands for no event, empty the cell."
         )
-    return pd.Series(event).groupby(visits.rows["eye_key"]).transform("min").to_numpy()
+    return pd.Series(event).groupby(visits.keys.eye).transform("min").to_numpy()

@@ -8,6 +8,7 @@ import dataclasses
 import numpy as np
 
 from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.visits.runs import begins, count_runs, ends
 
 # Years between two visits of an eye: those that can be doubted, and those that cannot be believed.
 LONG_GAP, IMPOSSIBLE_GAP = 5, 40
@@ -25,29 +26,32 @@ def lone_times(eye: Ints, time: Floats, patient: Ints, values: Floats) -> Flags:
     """Visits cut off from the rest of their eye's by a gap unlike any other in the cohort.
 
     A gap of under 40 years is believed if it is common, if several visits lie beyond it, or if the
-    measurement has followed the cohort's trend across it. `values` may be NaN.
+    measurement has followed the cohort's trend across it. `values` may be NaN, and `patient` has
+    an entry per eye.
     """
     same = np.diff(eye) == 0
     if not same.any():
         return np.zeros(len(eye), bool)
     gap = np.where(same, np.diff(time), np.inf)
-    run = np.cumsum(np.append(False, gap > _longest_gap(gap)))
+    if gap[same].max() <= LONG_GAP or gap[same].max() <= (longest := _longest_gap(gap)):
+        return np.zeros(len(eye), bool)
+    run = np.cumsum(np.append(False, gap > longest))
     size = np.bincount(run)[run]
     # The run that counts is the eye's longest or, of equals, the nearest to the cohort's times.
-    order = np.lexsort([np.abs(time - np.median(time)), -size, eye])
-    main = order[np.append(True, ~same)][eye]
+    split = np.flatnonzero(size < np.bincount(eye)[eye])
+    order = split[np.lexsort([np.abs(time[split] - np.median(time)), -size[split], eye[split]])]
+    main = np.arange(len(eye))
+    main[split] = order[begins(eye[split])][np.cumsum(begins(eye[split])) - 1]
     stray = run != run[main]
-    if not stray.any():
-        return stray
     regular = np.median(gap[same]) < IMPOSSIBLE_GAP / 4
     impossible = stray & (np.abs(time - time[main]) > IMPOSSIBLE_GAP) & regular
     doubtful = stray & (size == 1) & ~impossible
-    patients = len(np.unique(patient))
-    if patients < LEAST_PATIENTS or len(np.unique(patient[doubtful])) > max(3, patients / 50):
+    patients = count_runs(patient)
+    if patients < LEAST_PATIENTS or count_runs(patient[eye[doubtful]]) > max(3, patients / 50):
         return impossible
     trend, step = _trend(eye, time, values), np.median(np.abs(np.diff(values))[same])
     for lone in np.flatnonzero(doubtful):
-        others = run == run[main[lone]]
+        others = slice(*np.searchsorted(run, run[main[lone]] + np.array([0, 1])))
         change, due = (
             values[lone] - values[others].mean(),
             trend * (time[lone] - time[others].mean()),
@@ -99,7 +103,7 @@ def spikes(eye: Ints, time: Floats, values: Floats) -> Spikes:
     low, high, end = _allowed(eye, time, values)
     expected = np.clip(values, low, high)
     score = _scores(eye, values, expected)
-    if not np.isfinite(score).any():
+    if not (score > LEAST_SCORE).any():
         return Spikes(score < 0, score < 0, expected)
     slipped = _slipped(values, low, high, score)
     chance = _chances(np.where(slipped, np.nan, score))
@@ -119,30 +123,28 @@ def _allowed(eye: Ints, time: Floats, values: Floats) -> tuple[Floats, Floats, F
     It spans the two nearest visits, carried along the cohort's trend, and at an end also the
     continuation of the eye's own.
     """
-    place = np.arange(len(eye))
-    first, last = np.searchsorted(eye, eye), np.searchsorted(eye, eye, "right") - 1
-    end = (place == first) | (place == last)
-    inward = np.where(place == first, 1, -1)
-    near = np.clip(place + inward, first, last)
-    second = np.where(end, np.clip(place + 2 * inward, first, last), place + 1)
-    far = np.where(place == first, last, first)
+    first, last = ends(eye)
+    # Between an eye's ends the neighbours are the visits before and after.
+    trend = _trend(eye, time, values)
+    drift = trend * np.diff(time)
+    before, after = np.append(np.nan, values[:-1] + drift), np.append(values[1:] - drift, np.nan)
+    low, high = np.minimum(before, after), np.maximum(before, after)
+
+    place, far = np.append(first, last), np.append(last, first)
+    inward = np.sign(far - place)
+    near, pair = place + inward, np.abs(far - place) == 1
+    second = np.where(pair, near, near + inward)
     span = time[far] - time[near]
-    slope = (values[far] - values[near]) / np.where(span == 0, np.nan, span)
     # Two visits have only the cohort's trend to go by.
-    pair, trend = last == first + 1, _trend(eye, time, values)
-    slope = np.where(end & ~pair, slope, trend)
-    marks = np.array(
-        [
-            values[near] + trend * (time - time[near]),
-            values[second] + trend * (time - time[second]),
-            values[near] + slope * (time - time[near]),
-        ]
-    )
-    marks[:, first == last] = np.nan
+    slope = np.where(pair, trend, (values[far] - values[near]) / np.where(span == 0, np.nan, span))
+    carried = ((near, trend), (second, trend), (near, slope))
+    marks = np.array([values[at] + rate * (time[place] - time[at]) for at, rate in carried])
     # Of two visits that disagree, the more usual is believed.
-    oddity = np.abs(values - np.median(values))
-    marks[:, pair & (oddity <= oddity[near])] = np.nan
-    return marks.min(axis=0), marks.max(axis=0), end
+    middle = np.median(values)
+    marks[:, pair & (np.abs(values[place] - middle) <= np.abs(values[near] - middle))] = np.nan
+    low[place], high[place], end = marks.min(axis=0), marks.max(axis=0), np.zeros(len(eye), bool)
+    end[place] = True
+    return low, high, end
 
 
 def _scores(eye: Ints, values: Floats, expected: Floats) -> Floats:
@@ -180,12 +182,11 @@ def _chances(scores: Floats) -> Floats:
 
     Scores must differ by half across the gap. Every other score has a chance of 1.
     """
-    order = np.argsort(-np.nan_to_num(scores), kind="stable")[: (scores > 0).sum()]
-    ranked, chance = scores[order], np.ones(len(scores))
+    ranked, chance = np.sort(scores[scores > 0])[::-1], np.ones(len(scores))
     most = len(ranked) // 10
     gaps = (ranked[:most] > 1.5 * ranked[1 : most + 1]) & (ranked[:most] > LEAST_SCORE)
     for last in np.flatnonzero(gaps):
-        above = order[: last + 1]
+        above = scores >= ranked[last]
         chance[above] = np.minimum(chance[above], _exceedances(ranked[last + 1 :], ranked[last]))
     return chance
 
@@ -230,6 +231,6 @@ def _slipped(values: Floats, low: Floats, high: Floats, score: Floats) -> Flags:
 
 def _grows(eye: Ints, values: Floats) -> bool:
     """Whether nearly all eyes end higher than they began, as lesions do."""
-    same = np.diff(eye) == 0
-    change = np.bincount(eye[1:][same], np.diff(values)[same])[np.unique(eye[1:][same])]
+    first, last = ends(eye)
+    change = (values[last] - values[first])[last > first]
     return bool(len(change) >= LEAST_PATIENTS and (change > 0).mean() > 0.9)

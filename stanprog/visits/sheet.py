@@ -6,17 +6,20 @@ import dataclasses
 import functools
 import re
 from collections.abc import Iterable
-from decimal import Decimal
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
 
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError, listing
 from stanprog.visits import cells
+from stanprog.visits.cells import Words
+from stanprog.visits.column import Column
 from stanprog.visits.header import no_such_column, normal
 from stanprog.visits.options import FileOptions
 
+SIDES = ("", "OD", "OS")
 _RELIABILITY = re.compile(
     r"(?<![a-z])(fl|fp|fn|fpr|fnr|flr|fix(ation)?[_.]?(loss|err).*|false[_.-]?(pos|neg).*)(?![a-z])"
 )
@@ -31,40 +34,64 @@ class Sheet:
 
     @property
     def row_numbers(self) -> Ints:
-        return self.grid.index.to_numpy()
+        index = self.grid.index  # A range would keep the array that it was asked for.
+        ranged = isinstance(index, pd.RangeIndex)
+        return np.arange(index.start, index.stop, index.step) if ranged else index.to_numpy()
 
     def rows(self, which: Flags | Ints) -> str:
         numbers = pd.unique(self.row_numbers[which])
         return f"row{'s' if len(numbers) > 1 else ''} {listing(numbers)}"
 
+    @functools.cached_property
+    def _places(self) -> dict[str, list[int]]:
+        """Where the columns of each normal name stand."""
+        places: dict[str, list[int]] = {}
+        for place, name in enumerate(self.names):
+            places.setdefault(normal(name), []).append(place)
+        return places
+
+    @functools.cached_property
+    def names(self) -> list[str]:
+        return self.grid.columns.tolist()
+
     def has(self, name: str) -> bool:
-        return normal(name) in map(normal, self.grid.columns)
+        return normal(name) in self._places
 
     def column(self, name: str, remedy: str = "Check its name.") -> pd.Series:
         """An exact name wins; otherwise letter case and stray spaces do not matter."""
-        names = list(self.grid.columns)
-        found = [i for i, n in enumerate(names) if n == name]
-        found = found or [i for i, n in enumerate(names) if normal(n) == normal(name)]
+        return self._named(name, remedy).series
+
+    def _named(self, name: str, remedy: str = "Check its name.") -> Column:
+        found = self._places.get(normal(name), [])
+        found = [place for place in found if self.names[place] == name] or found
         if not found:
-            raise no_such_column(name, names, remedy)
+            raise no_such_column(name, self.names, remedy)
         if len(found) > 1:
             both = ", counting --baseline-file" if self.options.baseline_file else ""
             raise InputError(f"{len(found)} columns are called '{name}'{both}. Rename all but one.")
-        return self.grid.iloc[:, found[0]]
+        return self.at(found[0])
+
+    def at(self, place: int) -> Column:
+        if place not in self._columns:
+            self._columns[place] = Column(self.grid.iloc[:, place])
+        return self._columns[place]
+
+    @functools.cached_property
+    def _columns(self) -> dict[int, Column]:
+        return {}
+
+    def coded(self, name: str, blanks: Iterable[str] | None = None) -> tuple[Ints, Words]:
+        """Each row's position among the column's distinct words, which is -1 when it is empty."""
+        return self._named(name).words(self._blanks(name) if blanks is None else frozenset(blanks))
 
     def words(self, name: str, blanks: Iterable[str] | None = None) -> tuple[Ints, pd.Series]:
-        """Each row's position among the column's distinct words, which is -1 when it is empty."""
-        codes, values = pd.factorize(self.column(name))
-        if values.inferred_type == "string":
-            words = pd.Series(values, dtype=str).str.strip(cells.PADDING)
-        else:
-            words = pd.Series([cells.as_text(value) for value in values], dtype=str)
-        words = cells.tidied(words)
-        if blanks is None:
-            declared = [code.lower() for code in self.missing_codes(name)]
-            blanks = cells.BLANKS | {code + end for code in declared for end in ("", ".0", ".00")}
-        merged, distinct = pd.factorize(words.mask(words.str.lower().isin(blanks)))
-        return np.append(merged, -1)[codes], pd.Series(distinct, dtype=str)
+        """`coded`, with the words as a Series."""
+        codes, words = self.coded(name, blanks)
+        return codes, words.to_pandas()
+
+    def _blanks(self, name: str) -> frozenset[str]:
+        declared = [code.lower() for code in self.missing_codes(name)]
+        return frozenset(cells.BLANKS | {c + end for c in declared for end in ("", ".0", ".00")})
 
     def missing_codes(self, name: str) -> list[str]:
         """Those declared for every column (999), and for this one alone (age=99)."""
@@ -73,8 +100,8 @@ class Sheet:
 
     def text(self, name: str, blanks: Iterable[str] | None = None) -> np.ndarray:
         """An empty cell is ''."""
-        codes, words = self.words(name, blanks)
-        return np.append(words.to_numpy(object), "")[codes]
+        codes, words = self.coded(name, blanks)
+        return np.array([*words.to_pylist(), ""], object)[codes]
 
     def is_reliability(self, name: str) -> bool:
         """Whether a column holds a perimeter's reliability index, by its name or by an option."""
@@ -100,21 +127,25 @@ class Sheet:
 
     def try_numbers(self, name: str, *, shares: bool = False) -> tuple[Floats, Flags]:
         """The numbers, and which cells hold something else."""
-        column, shares = self.column(name), shares or self.is_reliability(name)
-        if pd.api.types.is_numeric_dtype(column):
-            numbers = column.to_numpy(float, na_value=np.nan)
-            if column.dtype == np.float32:  # Back to the decimals that were typed.
-                codes, distinct = pd.factorize(column.to_numpy())
-                numbers = np.append(distinct.astype(str).astype(float), np.nan)[codes]
-            bad = np.isinf(numbers)
-        else:
-            if (name, shares) not in self._known:
-                self._known[name, shares] = self._parsed(name, shares)
-            numbers, bad = self._known[name, shares]
+        column, shares = self._named(name), shares or self.is_reliability(name)
+        if pd.api.types.is_numeric_dtype(column.series.dtype) and column.series.dtype != np.float32:
+            numbers = column.series.to_numpy(float, na_value=np.nan, copy=True)
+            return self._without_codes(name, numbers, np.isinf(numbers), shares)
+        if (name, shares) not in self._known:
+            numbers, bad = self._without_codes(name, *self._parsed(name, shares), shares)
+            self._known[name, shares] = np.append(numbers, np.nan), np.append(bad, False)
+        (numbers, bad), codes = self._known[name, shares], column.codes
+        return numbers.take(codes), bad.take(codes) if bad.any() else np.zeros(len(codes), bool)
+
+    def _without_codes(
+        self, name: str, numbers: Floats, bad: Flags, shares: bool
+    ) -> tuple[Floats, Flags]:
+        numbers[bad] = np.nan
         if shares:  # Perimeters export -100 or -1 for an index that they did not measure.
-            numbers = np.where(numbers < 0, np.nan, numbers)
-        declared, _ = cells.parse_numbers(pd.Series(self.missing_codes(name), dtype=str), ".")
-        return np.where(bad | np.isin(numbers, declared), np.nan, numbers), bad
+            numbers[numbers < 0] = np.nan
+        for code in self.missing_codes(name):
+            numbers[numbers == cells.number_in(code)] = np.nan
+        return numbers, bad
 
     @functools.cached_property
     def _known(self) -> dict[tuple[str, bool], tuple[Floats, Flags]]:
@@ -122,28 +153,26 @@ class Sheet:
         return {}
 
     def _parsed(self, name: str, shares: bool) -> tuple[Floats, Flags]:
-        column, (codes, words) = self.column(name), self.words(name)
-        typed = np.zeros(len(codes), bool)
-        if column.dtype == object and pd.api.types.infer_dtype(column) != "string":
-            # A workbook's true numbers are what they are, whatever marks its text uses.
-            typed = np.array([isinstance(cell, float | Decimal) for cell in column], bool)
-        written = np.unique(codes[~typed & (codes >= 0)])
-        words = cells.without_unit(words[written].reset_index(drop=True))
+        """For each of the column's distinct cells."""
+        column = self._named(name)
+        # A true number is what it is, whatever marks the text beside it uses.
+        typed = column.typed | (column.series.dtype == np.float32)
+        plain = cells.plain_numbers(column.written)
+        if plain is not None and (
+            typed.all() or self._decimal_mark(name, column.written.filter(~typed)) == "."
+        ):
+            return plain, np.isinf(plain)
+        numbers, bad = np.full(len(typed), np.nan), np.zeros(len(typed), bool)
+        numbers[typed] = column.written.filter(typed).cast(pa.float64())
+        text = ~typed & ~column.blank(self._blanks(name))
+        words = cells.without_unit(column.tidy.filter(text))
         spellings = cells.field_point if self.may_be_point(name) else None
         spellings = cells.share if shares else spellings
-        parsed, refused = cells.parse_numbers(words, self._decimal_mark(name, words), spellings)
-        numbers, bad = np.full(len(codes), np.nan), np.zeros(len(codes), bool)
-        text = ~typed & (codes >= 0)
-        place = np.searchsorted(written, codes[text])
-        numbers[text], bad[text] = parsed[place], refused[place]
-        numbers[typed] = column[typed].to_numpy(float)
-        bad |= np.isinf(numbers)
-        if (percent := words.str.contains("%", regex=False).to_numpy(bool)).any():
-            # Beside 98%, a bare 97 would be a hundred times too large.
-            bare = numbers > 1
-            bare[text] &= ~percent[place]
-            bad |= bare
-        return numbers, bad
+        mark = self._decimal_mark(name, words)
+        numbers[text], bad[text] = cells.parse_numbers(words, mark, spellings)
+        if (percent := cells.containing(column.tidy, "%") & text).any():
+            bad |= (numbers > 1) & ~percent  # Beside 98%, a bare 97 would be 100 times too large.
+        return numbers, bad | np.isinf(numbers)
 
     def values(self, name: str, *, categorical: bool = False) -> pd.Series:
         """Numbers where the column is numeric, and otherwise categories. Empty cells are NaN.
@@ -151,46 +180,63 @@ class Sheet:
         A column of mostly numbers is numeric, so that a slip of the keyboard is an
         error and does not make every value a category.
         """
-        if not categorical and not isinstance(self.column(name).dtype, pd.CategoricalDtype):
-            numbers, bad = self.try_numbers(name)
-            numeric = bad.sum() <= np.isfinite(numbers).sum() or self._holds_fractions(name)
-            if numeric and not self._is_boolean(name):
-                return pd.Series(self.numbers(name))
-        codes, words = self.words(name)
-        # Spellings that differ only in case are one category, under the commonest.
-        counts = np.bincount(codes[codes >= 0], minlength=len(words))
-        ranked = pd.DataFrame({"rarity": -counts, "word": words}).sort_values(["rarity", "word"])
-        usual = ranked.groupby(ranked["word"].str.lower())["word"].transform("first").sort_index()
-        return pd.Series(np.append(usual.to_numpy(object), np.nan)[codes], dtype=object)
+        if not categorical and self.is_numeric(name):
+            return pd.Series(self.numbers(name), copy=False)
+        codes, levels = self.categories(name)
+        return pd.Series(levels[codes], dtype=object, copy=False)
 
-    def eyes(self, name: str) -> np.ndarray:
-        """'OD', 'OS', or '' where the label is blank or means both eyes."""
+    def is_numeric(self, name: str) -> bool:
+        dtype = self.column(name).dtype
+        if isinstance(dtype, pd.CategoricalDtype) or pd.api.types.is_bool_dtype(dtype):
+            return False
+        if pd.api.types.is_numeric_dtype(dtype):
+            return True
+        numbers, bad = self.try_numbers(name)
+        if np.count_nonzero(bad) <= np.count_nonzero(np.isfinite(numbers)):
+            return True
+        # Pressures such as 120/80 are no more categories than they are numbers.
+        return bool(cells.matching(self.coded(name)[1], cells.FRACTION).mean() > 0.5)
+
+    def categories(self, name: str) -> tuple[Ints, np.ndarray]:
+        """Each row's position among the labels, of which the last is NaN, for an empty cell.
+
+        Spellings that differ only in case have one label, which is the commonest of them.
+        """
+        codes, distinct = self.coded(name)
+        words = distinct.to_pylist()
+        if len({word.lower() for word in words}) < len(words):
+            counts = np.bincount(codes[codes >= 0], minlength=len(words))
+            ranked = sorted(zip(-counts, words, strict=True), reverse=True)
+            usual = {word.lower(): word for _, word in ranked}
+            words = [usual[word.lower()] for word in words]
+        return codes, np.array([*words, np.nan], object)
+
+    def sides(self, name: str) -> Ints:
+        """Each row's place in `SIDES`: 0 where the label is blank or means both eyes."""
         meanings = dict.fromkeys(cells.BOTH_EYES, "") | cells.eye_meanings(self.options.eye_codes)
-        codes, words = self.words(name)
+        codes, distinct = self.coded(name)
+        words = distinct.to_pylist()
         sides = [meanings.get(cells.eye_key(word)) for word in words]
         unknown = [i for i, side in enumerate(sides) if side is None]
         if unknown:
-            found = listing(f"'{word[:30]}'" for word in words[unknown])
+            found = listing(f"'{words[i][:30]}'" for i in unknown)
             raise InputError(
                 f"'{name}' has the unknown eye label {found} "
                 f"({self.rows(np.isin(codes, unknown))}). Use OD and OS, R and L, or Right and "
                 "Left, or declare the codes, as in --eye-codes 'OD=1,OS=2'."
             )
-        return np.array([*sides, ""], object)[codes]
+        return np.array([SIDES.index(side) for side in [*sides, ""]], np.int8)[codes]
 
-    def _holds_fractions(self, name: str) -> bool:
-        """Pressures such as 120/80 are no more categories than they are numbers."""
-        return bool(self.words(name)[1].str.fullmatch(cells.FRACTION).mean() > 0.5)
+    def eyes(self, name: str) -> np.ndarray:
+        """'OD', 'OS', or '' where the label is blank or means both eyes."""
+        return np.array(SIDES, object)[self.sides(name)]
 
-    def _is_boolean(self, name: str) -> bool:
-        return pd.api.types.is_bool_dtype(self.column(name))
-
-    def _decimal_mark(self, name: str, words: pd.Series) -> str:
+    def _decimal_mark(self, name: str, words: Words) -> str:
         if self.options.decimal:
             return "," if self.options.decimal == "comma" else "."
-        if mark := cells.decimal_mark(words, self._uses_decimal_comma):
+        if mark := cells.decimal_mark(words, lambda: self._uses_decimal_comma):
             return mark
-        example = words[words.str.contains(r"[.,]\d{3}$")].iloc[0]
+        example = words.filter(cells.containing(words, r"[.,]\d{3}$"))[0]
         raise InputError(
             f"In '{name}', {example} could have a decimal mark or a thousands separator. Say "
             "which mark is the decimal one with --decimal point or --decimal comma."
@@ -198,11 +244,9 @@ class Sheet:
 
     @functools.cached_property
     def _uses_decimal_comma(self) -> bool:
-        top = self.grid.iloc[:300, :200].to_numpy(object).ravel()
-        words = pd.Series(
-            [cell for cell in top if isinstance(cell, str) and "," in cell], dtype=str
-        )
-        return bool(words.str.strip().str.fullmatch(cells.DECIMAL_COMMA).any())
+        top = (Column(column) for _, column in self.grid.iloc[:300, :200].items())
+        texts = (column.tidy for column in top if column.is_text)
+        return any(cells.matching(words, cells.DECIMAL_COMMA).any() for words in texts)
 
 
 def _remedy(word: str) -> str:

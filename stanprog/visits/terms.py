@@ -17,6 +17,7 @@ from stanprog.visits.formula import SUMMARIES
 from stanprog.visits.header import normal
 
 MAX_COLUMNS = 60
+_IN_WORDS = {"mean": "mean", "max": "highest", "min": "lowest", "sd": "SD of", "first": "first"}
 # An interaction's values have a column for each factor.
 Values: TypeAlias = Any
 
@@ -38,6 +39,7 @@ class Term:
     label: str = ""
     factors: Sequence[Term] = ()
     whole: bool = False
+    binary: bool = False  # Its numbers are only 0 and 1.
     mean: dataclasses.InitVar[bool] = False  # How format version 1 wrote the step of that name.
 
     def __post_init__(self, mean: bool) -> None:
@@ -76,14 +78,15 @@ class Term:
         if self.levels:
             against = f" against {self.levels[0]}" * (not self.whole)
             return [f"{self.label} {level}{against}" for level in self.levels[not self.whole :]]
-        name = (
-            f"mean({self.label})"
-            if self.steps == [["mean"]] and self.label == self.column
-            else self.label
-        )
+        name = self.label
+        if self.steps == [["mean"]] and name == self.column:
+            name = f"mean({name})"
+        if self.steps and self.steps[0][0] in SUMMARIES:
+            summary = self.steps[0][0]
+            name = name.replace(f"{summary}({self.column})", f"{_IN_WORDS[summary]} {self.column}")
         if self.steps and self.steps[-1][0] == "/":
             return ["{}, per {}".format(*name.rsplit(" / ", 1))]
-        return [f"{name}, per unit"]
+        return [f"{name} 1 against 0" if self.binary else f"{name}, per unit"]
 
     @property
     def _repeats_the_constant(self) -> bool:
@@ -94,18 +97,20 @@ class Term:
         if self.factors:
             learnt = [factor.learn(values[i]) for i, factor in enumerate(self.factors)]
             return dataclasses.replace(self, factors=learnt)
-        seen = {
-            level.lower(): level for level in values.dropna().unique() if values.dtype == object
-        }
+        distinct = values.unique()
+        distinct = distinct[pd.notna(distinct)]
+        seen = {level.lower(): level for level in distinct} if values.dtype == object else {}
         if any(name == "cut" for name, *_ in self.steps):
             for band in (band for band in self.levels if band not in seen):
                 raise InputError(
                     f"The band {band} of '{self.label}' is empty. Move or remove that edge."
                 )
-        if values.nunique() < 2:
+        if len(distinct) < 2:
             raise InputError(f"The covariate '{self.label}' never varies. Remove it.")
         if not seen:
-            return dataclasses.replace(self, centre=0.0 if self.whole else float(values.mean()))
+            centre = 0.0 if self.whole else float(values.mean())
+            binary = len(distinct) == 2 and set(distinct) == {0, 1}
+            return dataclasses.replace(self, centre=centre, binary=binary)
         asked = [seen[key] for level in self.levels if (key := level.lower()) in seen]
         levels = list(dict.fromkeys([*asked, *sorted(seen.values(), key=str.casefold)]))
         if len(levels) > MAX_COLUMNS:
@@ -124,16 +129,15 @@ class Term:
             if values.dtype == object:
                 raise InputError(f"'{self.column}' must hold numbers, as it did for the model.")
             return np.nan_to_num(values.to_numpy(float)[:, None] - self.centre)
-        values = values.astype(object).where(values.notna(), self.levels[0])
-        known = pd.Index([" ".join(level.split()).lower() for level in self.levels])
-        codes = known.get_indexer(values.str.lower())
-        if (codes < 0).any():
-            unseen = listing(f"'{level}'" for level in values[codes < 0].unique())
+        codes, seen = pd.factorize(values.to_numpy(object))
+        known = {" ".join(level.split()).lower(): i for i, level in enumerate(self.levels)}
+        if unseen := listing(f"'{level}'" for level in seen if str(level).lower() not in known):
             raise InputError(
                 f"'{self.label}' has the level {unseen}, which the model never saw. It knows "
                 f"{listing(self.levels, 20)}. Recode those rows, or fit the model again."
             )
-        return np.eye(len(self.levels))[codes, int(not self.whole) :]
+        places = [*(known[str(level).lower()] for level in seen), 0]
+        return np.eye(len(self.levels))[places, int(not self.whole) :][codes]
 
 
 def parts_of(terms: Sequence[Term]) -> list[Term]:

@@ -49,9 +49,9 @@ def read_times(sheet: Sheet, name: str) -> tuple[Floats, bool]:
 def _unit_is_unclear(name: str, known: Floats) -> bool:
     """Whole numbers pass for years only by their column's name, or as calendar years."""
     if (
-        not known.any()
+        re.search(r"year|(?<![a-z])(yrs?|age)(?![a-z])", name)
+        or not known.any()
         or (known % 1).any()
-        or re.search(r"year|(?<![a-z])(yrs?|age)(?![a-z])", name)
     ):
         return False
     return not 1900 <= known.min() <= known.max() <= 2200
@@ -59,8 +59,10 @@ def _unit_is_unclear(name: str, known: Floats) -> bool:
 
 def _numbers_are_dates(sheet: Sheet, known: Floats) -> bool:
     """YYYYMMDD, with or without HHMMSS, reads as a number."""
-    for day in (known, known // 1_000_000):
-        if ((day >= 19000101) & (day <= 21991231) & (day % 1 == 0)).all():
-            return True
+    low, high = known.min(), known.max()
+    if low >= 19000101 and high <= 21991231 and not (known % 1).any():
+        return True
+    if low // 1_000_000 >= 19000101 and high // 1_000_000 <= 21991231:
+        return True
     # 010313 may be a date. A fraction or a 0 is not, though a model may bring a format with it.
-    return bool(sheet.options.date_format and not sheet.options.time_unit and known.min() >= 100)
+    return bool(sheet.options.date_format and not sheet.options.time_unit and low >= 100)

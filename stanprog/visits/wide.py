@@ -50,6 +50,6 @@ def lengthened(sheet: Sheet, eye: str) -> Sheet:
 
 def _ever_seen(sheet: Sheet, columns: list[str]) -> Flags:
     """Whether each row's patient has any value in these columns: one-eyed patients do not."""
-    patient = sheet.words(sheet.options.patient, [""])[0]
-    filled = np.any([sheet.words(name)[0] >= 0 for name in columns], axis=0)
+    patient = sheet.coded(sheet.options.patient, [""])[0]
+    filled = np.any([sheet.coded(name)[0] >= 0 for name in columns], axis=0)
     return np.isin(patient, patient[filled])

@@ -11,7 +11,7 @@ import pandas as pd
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
 from stanprog.core.errors import InputError
-from stanprog.visits.header import HEADER_SEARCH, below, choose_table, find_header, normal
+from stanprog.visits.header import HEADER_SEARCH, choose_table, column_titles, find_header, normal
 from stanprog.visits.limits import MAX_OBJECT_CELLS
 
 _DIMENSION = re.compile(rb'dimension ref="[A-Z]+\d+:([A-Z]+)(\d+)"')
@@ -43,8 +43,11 @@ def read_workbook(
         if top > header and left < len(rows[header]):
             for row in rows[top + 1 : bottom + 1]:
                 row[left] = rows[top][left]
-    cells = pd.DataFrame(rows[header:], range(header + 1, len(rows) + 1), dtype=object)
-    return below(cells, key, rows[header - 1] if header else ())
+    titles, depth = column_titles(
+        rows[header : header + 2], key, rows[header - 1] if header else ()
+    )
+    numbers = range(header + depth + 1, len(rows) + 1)
+    return pd.DataFrame(rows[header + depth :], numbers, titles, dtype=object)
 
 
 def _top(sheet: CalamineSheet) -> list[object]:

@@ -413,7 +413,7 @@ def test_a_header_of_12000_columns(tmp_path):
 
 @pytest.mark.parametrize(
     ("columns", "rows", "limit"),
-    [(100_000, 1, "20,000 columns"), (3, 5_000_001, "5,000,000 rows"), (5000, 10_001, "000 cells")],
+    [(100_000, 1, "20,000 columns"), (3, 10_000_001, "10,000,000 rows"), (5000, 4002, "000 cells")],
 )
 def test_a_text_file_past_a_limit_is_refused_unparsed(tmp_path, columns, rows, limit):
     with pytest.raises(InputError, match=f"{limit}, the limit"):
@@ -422,8 +422,8 @@ def test_a_text_file_past_a_limit_is_refused_unparsed(tmp_path, columns, rows, l
 
 def test_a_file_past_the_limit_is_refused_unread(tmp_path):
     with (tmp_path / "huge.csv").open("wb") as file:
-        file.truncate(500_000_001)
-    with pytest.raises(InputError, match="500 MB, the limit"):
+        file.truncate(600_000_001)
+    with pytest.raises(InputError, match="600 MB, the limit"):
         read(tmp_path / "huge.csv")
 
 

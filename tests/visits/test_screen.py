@@ -6,6 +6,7 @@ import pytest
 
 import stanprog
 from stanprog.core.errors import InputError
+from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.options import CohortOptions
 from stanprog.visits.rules import apply_rules
 from stanprog.visits.table import read_visits
@@ -188,3 +189,15 @@ def test_two_eyes_under_one_label_are_refused_but_repeats_are_averaged():
     again = table.assign(rnfl=table["rnfl"] + np.random.default_rng(1).normal(0, 2.8, 640))
     (note,) = read(pd.concat([table, again])).notes()
     assert note.startswith("Averaged 1,280 rows into 640 visits, in 80 eyes")
+
+
+def test_a_column_that_nobody_asked_for_is_described_without_its_codes():
+    table = changed(list(range(16, 32)), "age", 999).assign(sex=lambda table: table["smoker"])
+    table.loc[:15, "sex"] = 9
+    visits = read(table)
+    found = baseline_table(visits, "rnfl", usual_characteristics(visits, []))
+    rows, patients = found.set_index(["characteristic", "level"]), table[::16]
+    assert rows["mean"]["age", ""] == pytest.approx(patients["age"][patients["age"] < 999].mean())
+    assert rows["count"]["age"].to_dict() == {"": 39, "(implausible)": 1}
+    men = patients["sex"][1:].sum()
+    assert rows["count"]["sex"].to_dict() == {"1": men, "0": 39 - men, "(implausible)": 1}
