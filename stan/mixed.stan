@@ -7,6 +7,7 @@
 // w ~ Gamma(tail_df / 2, tail_df / 2) under Student effects, and one
 // v ~ Gamma(noise_df / 2, noise_df / 2) under varying noise; otherwise they are 1.
 // Fellow eyes' noises on one day correlate by same_day_share.
+// docs/likelihood.md derives the likelihood.
 // y and all columns arrive standardised, with y signed so that lower is worse.
 functions {
   #include normal.stanfunctions
@@ -29,6 +30,15 @@ functions {
         left *= sqrt(1 - square(partials[at]));
       }
       result[i, i] = left;
+    }
+    return result;
+  }
+  
+  /** The lower triangle of a symmetric matrix. */
+  vector packed(matrix symmetric) {
+    vector[packed_length(rows(symmetric))] result;
+    for (i in 1 : rows(symmetric)) {
+      result[(packed_length(i - 1) + 1) : packed_length(i)] = symmetric[ : i, i];
     }
     return result;
   }
@@ -58,6 +68,14 @@ data {
   int<lower=1> clusters;
   vector<lower=0>[clusters] visits;
   vector<lower=0>[clusters] shared_days;
+  
+  // For a subsample of a registry: the clusters that each of a block's stands for, which `visits`
+  // and `shared_days` include, and a correction that is linear in the natural parameters.
+  vector<lower=0>[blocks] block_weights;
+  int<lower=0> corrected; // 0, or the number of parameters
+  vector[corrected] correction_origin;
+  vector[corrected] correction_gradient;
+  real<lower=0> correction_limit;
   
   int<lower=0, upper=1> use_prior;
   real<lower=0> prior_coefficient_sd;
@@ -120,6 +138,7 @@ transformed parameters {
                    + (family == 4 ? beta_lpdf(skew | 2, 2) : normal_lpdf(skew | 0, prior_skew_sd));
   real log_likelihood;
   vector[pointwise * clusters] cluster_log_likelihood;
+  vector[corrected] natural;
   {
     // From here on everything is in units of the noise scale.
     matrix[effects, 1 + eye_columns] means = rep_matrix(0, effects, 1 + eye_columns);
@@ -134,6 +153,16 @@ transformed parameters {
       patient[ : shared_effects,  : shared_effects] = covariance_factor(
                                                         tail(scales, shared_effects) / noise_scale,
                                                         tail(correlations, shared_partials));
+    }
+    if (corrected > 0) {
+      vector[effects + partials + shared_effects + shared_partials] covariances;
+      covariances = square(noise_scale)
+                    * append_row(packed(tcrossprod(eye)),
+                                 head(packed(tcrossprod(patient)),
+                                      shared_effects + shared_partials));
+      natural = append_row(append_row(coefficients, covariances),
+                           append_row(append_row(noise_scale, same_day_share),
+                                      append_row(inv(append_row(tail_df, noise_df)), skew)));
     }
     // The skewed variable is the part of the slope that the level does not explain.
     vector[effects] skewed = eye[ : , 2];
@@ -152,7 +181,13 @@ transformed parameters {
     
     real per_visit = log(noise_scale) + 0.5 * log(2 * pi());
     real per_shared_day = 0.5 * log1m(square(share));
-    log_likelihood = sum(parts) - sum(visits) * per_visit - sum(shared_days) * per_shared_day;
+    log_likelihood = (pointwise ? sum(parts) : dot_product(block_weights, parts))
+                     - sum(visits) * per_visit - sum(shared_days) * per_shared_day;
+    if (corrected > 0) {
+      // Far from its origin the correction levels off, so that the posterior stays proper.
+      real linear = dot_product(correction_gradient, natural - correction_origin);
+      log_likelihood += correction_limit * tanh(linear / correction_limit);
+    }
     if (pointwise) {
       cluster_log_likelihood = parts - visits * per_visit - shared_days * per_shared_day;
     }
@@ -167,5 +202,6 @@ model {
 generated quantities {
   real log_density = log_likelihood + (use_prior ? log_prior : 0);
   vector[pointwise * clusters] by_cluster = cluster_log_likelihood;
+  vector[corrected] natural_parameters = natural;
 }
 

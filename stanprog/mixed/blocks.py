@@ -35,16 +35,23 @@ class Sites(NamedTuple):
         return Sites._make(part[which] for part in self)
 
 
-def split_clusters(cohort: Cohort, nested: bool, most_eyes: int) -> list[Ints]:
-    """Each block's eyes, shaped (1 or 2, clusters), in order of the clusters' visits."""
+def split_clusters(
+    cohort: Cohort, nested: bool, most_eyes: int, strata: Floats | None = None
+) -> list[Ints]:
+    """Each block's eyes, shaped (1 or 2, clusters), in order of the clusters' visits.
+
+    `strata` has a label for each eye, and no block mixes them.
+    """
+    strata = np.zeros(cohort.eyes) if strata is None else strata
     index = np.arange(cohort.eyes)
     fellow = cohort.fellow if nested else np.full(cohort.eyes, -1)
     blocks = []
     for eyes in (np.stack([index, fellow])[:, fellow > index], index[None, fellow < 0]):
         visits = cohort.visits[eyes].sum(axis=0)
-        order = np.argsort(visits, kind="stable")
+        order = np.lexsort([visits, strata[eyes[0]]])
         length = np.log2(np.maximum(visits[order], USUAL_VISITS) / USUAL_VISITS) // 2
-        for alike in np.split(eyes[:, order], np.flatnonzero(np.diff(length)) + 1, axis=1):
+        ends = np.flatnonzero((np.diff(length) != 0) | (np.diff(strata[eyes[0, order]]) != 0))
+        for alike in np.split(eyes[:, order], ends + 1, axis=1):
             blocks += np.array_split(alike, -(-alike.size // max(most_eyes, 2)) or 1, axis=1)
     return [block for block in blocks if block.size]
 

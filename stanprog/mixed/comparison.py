@@ -70,7 +70,7 @@ def leave_patient_out(
     if influential.any():
         eyes = influential[cohort.patient]
         picks = np.linspace(0, draws["slope"].size - 1, PSIS_DRAWS).astype(int)
-        many = program.log_likelihoods({n: v.ravel()[picks] for n, v in draws.items()}, eyes)
+        many = program.part(eyes).log_likelihoods({n: v.ravel()[picks] for n, v in draws.items()})
         pointwise = by_patient(cohort.patient[eyes], many).T
         weights, pareto_k[influential] = smooth_weights(-pointwise)
         elpd[influential] = special.logsumexp(weights + pointwise, axis=1)

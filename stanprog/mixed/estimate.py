@@ -14,13 +14,13 @@ from stanprog.engine.cache import cached
 from stanprog.engine.mode import maximise, normal_approximation, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
-from stanprog.mixed.censoring import with_sites
 from stanprog.mixed.design import BASELINE
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.program import Program
 from stanprog.mixed.representative import SMALL_COHORT, representative
 from stanprog.mixed.sech import published_form
+from stanprog.mixed.subsample import ready
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 
@@ -59,8 +59,11 @@ def estimate(cohort: Cohort, variant: Variant, options: ModelOptions) -> Estimat
     sampling = [program.priors, options.seed, options.chains, options.min_ess] if bayesian else None
 
     def compute() -> Bundle:
-        ready = with_sites(program, use_prior=bayesian)
-        return _bayesian(ready, options) if bayesian else _maximum_likelihood(ready)
+        fitted = ready(program, use_prior=bayesian)
+        found = _bayesian(fitted, options) if bayesian else _maximum_likelihood(fitted)
+        if fitted.correction:
+            found["checks"] |= {"subsample": fitted.cohort.eyes}
+        return found
 
     found, hit = cached(
         "rates", [cohort, variant, options.method, sampling, locate().version], compute
@@ -81,7 +84,7 @@ def coefficient_table(
     program = Program(cohort, variant, options.priors())
 
     def compute() -> Bundle:
-        peak = normal_approximation(target := with_sites(program, use_prior=True).target())
+        peak = normal_approximation(target := ready(program, use_prior=True).target())
         return {"table": wald_table(target, peak, program.report), "problems": peak.problems}
 
     bundle = cached("coefficients", [program, locate().version], compute)[0]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import dataclasses
 import functools
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -28,11 +28,22 @@ MAX_SHARE = 0.99
 BLOCK, SKEWED_BLOCK = 256, 16
 
 
+class Correction(NamedTuple):
+    """What is added to a subsample's log-likelihood: see `subsample.py`."""
+
+    origin: Floats
+    gradient: Floats
+    limit: float
+    constant: float
+
+
 @dataclasses.dataclass(frozen=True)
 class Program:
     """Stan sees standardised data, so the priors and the answer do not depend on units.
 
-    `sites` stand in for the censored visits. `start` is a point to search from.
+    `sites` stand in for the censored visits. `start` is a point to search from. A part of a
+    cohort keeps the scaling and the parameters of the `whole`, and a subsample's eyes have
+    `weights`.
     """
 
     cohort: Cohort
@@ -41,10 +52,24 @@ class Program:
     fineness: float = 1.0
     sites: Sites | None = None
     start: Floats | None = None
+    whole: Program | None = None
+    weights: Floats | None = None
+    correction: Correction | None = None
+
+    def part(self, eyes: Flags) -> Program:
+        sites = self.sites and self.sites.only(eyes[self.cohort.eye])
+        return dataclasses.replace(
+            self, cohort=self.cohort.only_eyes(eyes), sites=sites, whole=self
+        )
+
+    def named(self, points: Floats) -> dict[str, Floats]:
+        return Target(SOURCE, {}, self._parameters).named(points)
 
     @functools.cached_property
     def scaling(self) -> tuple[Matrices, Matrices]:
         """Each column's centre and unit. The effects' columns keep their zero."""
+        if self.whole:
+            return self.whole.scaling
         raw = self.variant.design.matrices(self.cohort)
         centres = Matrices._make(columns.mean(axis=0) for columns in raw)
         units = Matrices._make(columns.std(axis=0) for columns in raw)
@@ -66,12 +91,13 @@ class Program:
     @property
     def log_jacobian(self) -> float:
         """Add it to Stan's log-likelihood for that of the outcome in its own units."""
-        visits, constant = (
-            (self.sites.visits.sum(), self.sites.log_constant.sum())
-            if self.sites
-            else (len(self.cohort.eye), 0)
-        )
-        return float(constant - visits * np.log(abs(self.unit)))
+        visits, constant = (self.sites.visits, self.sites.log_constant) if self.sites else (1, 0)
+        each = self._weights[self.cohort.eye] * (constant - visits * np.log(abs(self.unit)))
+        return float(each.sum() + (self.correction.constant if self.correction else 0))
+
+    @functools.cached_property
+    def _weights(self) -> Floats:
+        return np.ones(self.cohort.eyes) if self.weights is None else self.weights
 
     def target(self) -> Target:
         random, cohort = self.standard(self.cohort).random, self.cohort
@@ -80,7 +106,7 @@ class Program:
         orthogonal = Orthogonal(self.variant, error, shared)
         target = Target(
             SOURCE,
-            self._data(self._blocks(cohort, self.sites)),
+            self._data(self._blocks()),
             self._parameters,
             orthogonal=orthogonal,
         )
@@ -90,13 +116,9 @@ class Program:
         moved = tuple(dataclasses.replace(p, start=starts[p.name]) for p in target.parameters)
         return dataclasses.replace(target, parameters=moved)
 
-    def log_likelihoods(self, draws: Mapping[str, Floats], only: Flags | None = None) -> Floats:
+    def log_likelihoods(self, draws: Mapping[str, Floats]) -> Floats:
         """By Stan, shaped (draws, eyes). Fellow eyes each hold half of their cluster's."""
-        cohort = self.cohort if only is None else self.cohort.only_eyes(only)
-        sites = (
-            self.sites if only is None else self.sites and self.sites.only(only[self.cohort.eye])
-        )
-        blocks = self._blocks(cohort, sites)
+        cohort, blocks = self.cohort, self._blocks()
         data = self._data(blocks) | {"pointwise": 1}
         found = cmdstan.generated(Target(SOURCE, data, self._parameters), False, self.points(draws))
         values = found.filter(like="by_cluster").to_numpy() - data["visits"] * np.log(
@@ -108,17 +130,27 @@ class Program:
             by_eye[:, block.eyes] = (part + block.log_constant)[:, None] / len(block.eyes)
         return by_eye
 
-    def _blocks(self, cohort: Cohort, sites: Sites | None) -> list[Block]:
+    def _blocks(self) -> list[Block]:
+        cohort, sites = self.cohort, self.sites
         cohort = dataclasses.replace(cohort, outcome=sites.value) if sites else cohort
         variant, matrices = self.variant, self.standard(cohort)
         slow = variant.distribution.skew and (variant.nested or variant.varying)
-        clusters = split_clusters(cohort, variant.nested, SKEWED_BLOCK if slow else BLOCK)
+        clusters = split_clusters(
+            cohort, variant.nested, SKEWED_BLOCK if slow else BLOCK, self._weights
+        )
         return [Block.of(cohort, matrices, eyes, variant.same_day, sites) for eyes in clusters]
 
     def _data(self, blocks: list[Block]) -> dict[str, Any]:
         variant, design, family = self.variant, self.variant.design, self.variant.distribution
         numbers = [self._flat(block) for block in blocks]
-        visits = np.concatenate([block.visits for block in blocks])
+        weights = [self._weights[block.eyes[0, 0]] for block in blocks]
+        visits, shared_days = (
+            np.concatenate(
+                [weight * vars(b)[name] for weight, b in zip(weights, blocks, strict=True)]
+            )
+            for name in ("visits", "shared_days")
+        )
+        correction = self.correction or Correction(np.zeros(0), np.zeros(0), 1, 0)
         return {
             "family": family.code,
             "varying": int(variant.varying),
@@ -138,7 +170,10 @@ class Program:
             "numbers": np.concatenate(numbers),
             "clusters": len(visits),
             "visits": visits,
-            "shared_days": np.concatenate([block.shared_days for block in blocks]),
+            "shared_days": shared_days,
+            "block_weights": weights,
+            "corrected": len(correction.origin),
+            **{f"correction_{name}": value for name, value in correction._asdict().items()},
             **{f"prior_{name}": value for name, value in self.priors.items()},
             "min_tail_df": variant.min_tail_df if family.heavy_tailed else 1,
             "max_df": MAX_DF,
@@ -156,6 +191,8 @@ class Program:
     @functools.cached_property
     def _parameters(self) -> tuple[Parameter, ...]:
         """They start at estimates by moments, from each eye's least-squares line."""
+        if self.whole:
+            return self.whole._parameters
         variant, design, family = self.variant, self.variant.design, self.variant.distribution
         standard = self.standard(self.cohort)
         years = standard.random[:, SLOPE]

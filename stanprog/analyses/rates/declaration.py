@@ -55,7 +55,7 @@ RELEASE = Release(
         *SLOWING,
         *("percent_per_year", "percent_per_year_lower", "percent_per_year_upper"),
         *("chains", "draws_per_chain", "evaluations", "acceptance", "pareto_k", "divergences"),
-        "why_nuts",
+        *("why_nuts", "subsample"),
     ),
     counts=("progressing",),
     model=(),
