@@ -16,8 +16,8 @@ from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 
 # A patient whose log-likelihood varies less over the posterior needs no Pareto smoothing:
-# the representative draws give its LOO to second order, which is within 0.002.
-INFLUENTIAL = 0.05
+# the representative draws give its LOO to second order, as closely as `PSIS_DRAWS` would.
+INFLUENTIAL = 0.5
 PSIS_DRAWS = 480
 
 

@@ -59,7 +59,7 @@ def estimate(cohort: Cohort, variant: Variant, options: ModelOptions) -> Estimat
     sampling = [program.priors, options.seed, options.chains, options.min_ess] if bayesian else None
 
     def compute() -> Bundle:
-        fitted = ready(program, use_prior=bayesian)
+        fitted = ready(program, options.method)
         found = _bayesian(fitted, options) if bayesian else _maximum_likelihood(fitted)
         if fitted.correction:
             found["checks"] |= {"subsample": fitted.cohort.eyes}
@@ -84,7 +84,7 @@ def coefficient_table(
     program = Program(cohort, variant, options.priors())
 
     def compute() -> Bundle:
-        peak = normal_approximation(target := ready(program, use_prior=True).target())
+        peak = normal_approximation(target := ready(program, options.method).target())
         return {"table": wald_table(target, peak, program.report), "problems": peak.problems}
 
     bundle = cached("coefficients", [program, locate().version], compute)[0]

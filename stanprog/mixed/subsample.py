@@ -22,17 +22,25 @@ from stanprog.mixed.program import Correction, Program
 
 # A cohort of over twice this many eyes is fitted through a subsample of about this many.
 SUBSAMPLE = 20_000
+# Nested skewed families cost ten to thirty times as much per eye. Their subsample is smaller, and
+# its quadrature coarser, since the correction also takes up that error.
+SKEWED_SUBSAMPLE, SKEWED_FINENESS = 2000, 0.7
 MOST_PASSES = 8
 # The peak has settled when it is within this many posterior SDs, in all directions together.
 SETTLED = 0.15
 
 
-def ready(program: Program, use_prior: bool) -> Program:
+def ready(program: Program, method: str) -> Program:
     """The program as it is maximised or sampled."""
-    if program.cohort.eyes <= 2 * SUBSAMPLE:
+    size, fineness, use_prior = SUBSAMPLE, program.fineness, method != "ml"
+    if method == "auto" and program.variant.distribution.skew and program.variant.nested:
+        size, fineness = SKEWED_SUBSAMPLE, SKEWED_FINENESS
+    if program.cohort.eyes <= 2 * size:
         return with_sites(program, use_prior)
-    weights = sampling_weights(program)
-    part = dataclasses.replace(program.part(weights > 0), weights=weights[weights > 0])
+    weights = sampling_weights(program, size)
+    part = dataclasses.replace(
+        program.part(weights > 0), weights=weights[weights > 0], fineness=fineness
+    )
     part = with_sites(part, use_prior)
     with progress(f"Fitting a subsample of {part.cohort.eyes:,} eyes"):
         mode = find_mode(part.target(), use_prior=use_prior, tolerance=1)
@@ -42,8 +50,8 @@ def ready(program: Program, use_prior: bool) -> Program:
         excess = _whole(program, point, label) - _value_and_gradient(part, point)
         change = excess[1:] - before
         before, move = excess[1:], np.sqrt(change @ mode.covariance @ change)
-        # A posterior SD is that of the whole cohort, and so is the distance between two peaks.
-        limit = 20 * len(point) * program.cohort.eyes / SUBSAMPLE
+        # Twenty times the correction's usual rise between the two peaks.
+        limit = 20 * len(point) * program.cohort.eyes / size
         fitted = dataclasses.replace(part, correction=_correction(part, point, excess, limit))
         point = cmdstan.optimise(fitted.target(), point, use_prior, 0.001)
         # The moves shrink by a steady ratio, which predicts the next.
@@ -52,11 +60,11 @@ def ready(program: Program, use_prior: bool) -> Program:
         last_move = move
     raise FitError(
         f"A subsample of {part.cohort.eyes:,} eyes does not stand for the whole cohort under this "
-        f"model. Try a simpler one, or fit at most {2 * SUBSAMPLE:,} eyes at a time."
+        f"model. Try a simpler one, or fit at most {2 * size:,} eyes at a time."
     )
 
 
-def sampling_weights(program: Program) -> Floats:
+def sampling_weights(program: Program, size: int) -> Floats:
     """For each eye, the eyes that it stands for, or 0 when it is left out.
 
     Patients are drawn in proportion to their leverage, so a rare category is kept whole. The
@@ -67,7 +75,7 @@ def sampling_weights(program: Program) -> Floats:
     leverage = cohort.total(_leverage(np.column_stack([random, fixed])))
     leverage += _leverage(np.column_stack([np.ones(cohort.eyes), by_eye]))
     of_patient = np.bincount(cohort.patient, leverage + 1 / cohort.eyes)
-    chance = of_patient / of_patient.sum() * len(of_patient) * SUBSAMPLE / cohort.eyes
+    chance = of_patient / of_patient.sum() * len(of_patient) * size / cohort.eyes
     strides = 2 ** np.maximum(np.round(-np.log2(chance)), 0).astype(int)
     weights, rng = np.zeros(len(chance)), np.random.default_rng(0)
     for stride in np.unique(strides):
@@ -92,7 +100,7 @@ def _whole(program: Program, point: Floats, label: str) -> Floats:
     """The log-likelihood and its gradient, summed over parts of the cohort."""
     cohort = program.cohort
     population = Population(program.variant, program.report(program.named(point[None])))
-    part_of = cohort.patient * -(-cohort.eyes // SUBSAMPLE) // (cohort.patient[-1] + 1)
+    part_of = cohort.patient * (2 + cohort.eyes // SUBSAMPLE) // (cohort.patient[-1] + 1)
 
     def of_part(number: int) -> Floats:
         eyes: Flags = part_of == number

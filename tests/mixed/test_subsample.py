@@ -48,11 +48,10 @@ def test_the_censored_maximum_is_the_whole_cohorts(monkeypatch, registry):
     np.testing.assert_allclose(found["sd"], exact["sd"], rtol=0.12)
 
 
-def test_a_rare_category_is_kept_whole_and_the_weights_add_up(monkeypatch, registry):
-    monkeypatch.setattr(subsample, "SUBSAMPLE", 300)
+def test_a_rare_category_is_kept_whole_and_the_weights_add_up(registry):
     prepared = prepare(registry, ModelOptions(outcome="rnfl", covariates="site"))
     cohort = prepared.cohort
-    weights = subsample.sampling_weights(Program(cohort, prepared.variant("gaussian"), PRIORS))
+    weights = subsample.sampling_weights(Program(cohort, prepared.variant("gaussian"), PRIORS), 300)
     assert (weights[cohort.patient < 3] == 1).all() and (weights > 0).mean() < 0.15
     of_patients = weights[np.diff(cohort.patient, prepend=-1) > 0]
     assert of_patients.sum() == pytest.approx(len(of_patients))

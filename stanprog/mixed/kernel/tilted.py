@@ -87,20 +87,25 @@ class Fellow:
         heights, _, nodes = Lattice.of(skew, other, fellow_precision, 2 * (half - slack)).walk(
             lambda y: Node(skew.log_kernel(y) + y * (tilt - half * y) + slack * (y - other) ** 2)
         )
-        self.centre, self.link, self.offsets = other, link, nodes - other
-        self.squares = self.offsets**2
-        self.heights = heights - slack * self.squares
+        heights -= slack * (nodes - other) ** 2
+        self.centre, self.link, self.top = other, link, heights.max(axis=0)
+        # This grid is most of the work, and single precision does it in a third of the time.
+        self.offsets = (nodes - other).astype(np.float32)
+        self.heights = np.maximum(heights - self.top, -1e30).astype(np.float32)
 
     def given(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The log integral over the fellow's x, and its mean and variance."""
         tilt = self.link * (self.lattice.centre - x)
-        terms = tilt * self.offsets
+        terms = np.clip(tilt, -1e9, 1e9).astype(np.float32) * self.offsets
         terms += self.heights
         top = terms.max(axis=0)
         terms -= top
-        np.exp(np.maximum(terms, -50, out=terms), out=terms)
-        total = terms.sum(axis=0)
+        np.exp(np.maximum(terms, -30, out=terms), out=terms)
+        total = terms.sum(axis=0).astype(float)
+        terms *= self.offsets
         mean, square = (
-            np.einsum("k...,k...", terms, p) / total for p in (self.offsets, self.squares)
+            terms.sum(axis=0) / total,
+            np.einsum("k...,k...", terms, self.offsets) / total,
         )
-        return top + np.log(total) + tilt * self.centre, self.centre + mean, square - mean**2
+        log_integral = self.top + top + np.log(total) + tilt * self.centre
+        return log_integral, self.centre + mean, np.maximum(square - mean**2, 0)
