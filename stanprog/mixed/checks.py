@@ -4,8 +4,9 @@ import dataclasses
 
 import numpy as np
 
-from stanprog.core.errors import InputError
-from stanprog.mixed.design import Design
+from stanprog.core.arrays import Floats
+from stanprog.core.errors import InputError, counted
+from stanprog.mixed.design import Design, EyeTerm
 from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.variant import Variant
 from stanprog.visits import covariates
@@ -83,20 +84,24 @@ def against_first_visit(cohort: Cohort, variant: Variant) -> str:
 
 
 def check_cohort(cohort: Cohort, options: ModelOptions, variant: Variant) -> None:
-    _check_outcome(cohort, options)
-    measured = cohort.only_visits(variant.censored(cohort.outcome) == 0)
+    rss = least_squares(cohort).rss
+    _check_outcome(cohort, rss, options)
+    measured = cohort
+    if (censored := variant.censored(cohort.outcome) != 0).any():
+        measured = cohort.only_visits(~censored)
+        rss = least_squares(measured).rss
     if (measured.visits > 1).sum() < 2:
         raise InputError(
             "Fewer than two eyes have two uncensored visits. Check --floor and --ceiling."
         )
     if variant.varying:
-        _check_varying_noise(measured, options)
+        _check_varying_noise(measured, rss, options)
     if variant.design.change:
         _check_events(cohort)
-    if len(np.unique(cohort.years)) < len(variant.design.knots):
+    if (knots := len(variant.design.knots)) and (times := len(np.unique(cohort.years))) < knots:
         raise InputError(
-            f"The visits fall at {len(np.unique(cohort.years))} different times, too few for "
-            f"--curve {len(variant.design.knots) - 1}. Lower it."
+            f"The visits fall at {times} different times, too few for --curve {knots - 1}. "
+            "Lower it."
         )
     _check_covariates(cohort, dataclasses.replace(variant.design, first_visit=False))
 
@@ -110,7 +115,7 @@ def _check_events(cohort: Cohort) -> None:
         )
 
 
-def _check_outcome(cohort: Cohort, options: ModelOptions) -> None:
+def _check_outcome(cohort: Cohort, rss: Floats, options: ModelOptions) -> None:
     outcome = options.outcome
     if cohort.eyes < LEAST_EYES:
         raise InputError(f"Too few eyes: a mixed model needs {LEAST_EYES}. Add more eyes.")
@@ -124,8 +129,8 @@ def _check_outcome(cohort: Cohort, options: ModelOptions) -> None:
             "Fewer than two eyes have a second visit, so there is no rate to estimate. Check "
             "--patient and --time, or add follow-up visits."
         )
-    spare = np.maximum(cohort.visits - 2, 0).sum()
-    if spare > 2 and least_squares(cohort).rss.sum() < 1e-12 * spare * cohort.outcome.var():
+    residual_df = np.maximum(cohort.visits - 2, 0).sum()
+    if residual_df > 2 and rss.sum() < 1e-12 * residual_df * cohort.outcome.var():
         raise InputError(
             f"In every eye '{outcome}' is constant or lies exactly on a line, so there is no noise "
             "to model. Check that --outcome names the measurement itself."
@@ -142,19 +147,19 @@ def check_third_visits(cohort: Cohort) -> None:
         )
 
 
-def _check_varying_noise(cohort: Cohort, options: ModelOptions) -> None:
+def _check_varying_noise(cohort: Cohort, rss: Floats, options: ModelOptions) -> None:
     """Noise-free clusters gain σ^-df as σ falls, and the others lose only σ each at noise_df = 1.
 
     Where the gain wins, the posterior has no peak.
     """
     cluster = cohort.patient if options.nest == "patient" else np.arange(cohort.eyes)
-    spare = np.bincount(cluster, np.maximum(cohort.visits - 2, 0))
-    exact = np.bincount(cluster, least_squares(cohort).rss) < 1e-12 * cohort.outcome.var()
-    if spare[exact].sum() > max(0.8 * (~exact).sum(), 2):
+    residual_df = np.bincount(cluster, np.maximum(cohort.visits - 2, 0))
+    exact = np.bincount(cluster, rss) < 1e-12 * cohort.outcome.var()
+    if residual_df[exact].sum() > max(0.8 * (~exact).sum(), 2):
         raise InputError(
-            f"In {(exact & (spare > 0))[cluster].sum():,} eyes '{options.outcome}' never leaves a "
-            "straight line, as at a floor or ceiling, so varying noise would shrink to nothing. "
-            "Give that limit as --floor or --ceiling, or use --noise constant."
+            f"In {counted((exact & (residual_df > 0))[cluster].sum(), 'eye')} '{options.outcome}' "
+            "never leaves a straight line, as at a floor or ceiling, so varying noise would shrink "
+            "to nothing. Give that limit as --floor or --ceiling, or use --noise constant."
         )
 
 
@@ -164,11 +169,30 @@ def _check_covariates(cohort: Cohort, design: Design) -> None:
             f"Too few eyes: {cohort.eyes} cannot support {len(design.eye_columns)} covariate "
             "columns. Use fewer covariates."
         )
+    terms = sorted(design.eye_terms, key=lambda term: term.effect)
+    names = ["time" if term.name == "slope" else term.name for term in terms[1:]]
+    gram = _cross_products(cohort, design, terms)
+    # With unit diagonal, and without the intercept's part. A column that is constant is exactly 0.
+    scale = np.sqrt(np.maximum(np.diag(gram), 1e-300))
+    gram = gram / scale / scale[:, None]
+    centred = gram[1:, 1:] - np.outer(gram[0, 1:], gram[0, 1:])
+    values, vectors = np.linalg.eigh(centred)
+    root = (vectors * np.sqrt(np.maximum(values, 0))).T * (np.diag(centred) > 1e-11)
+    # These few rows have a mean of 0, and the same correlations as the visits' own.
+    covariates.require_independent(np.vstack([root, -root]), [*names, *design.fixed_names])
+
+
+def _cross_products(cohort: Cohort, design: Design, terms: list[EyeTerm]) -> Floats:
+    """X'X, for the columns of `terms` and then the fixed ones, from sums within eyes."""
     _, random, fixed, by_eye = design.matrices(cohort)
-    by_eye, terms = np.column_stack([np.ones(cohort.eyes), by_eye]), design.eye_terms[1:]
-    terms.sort(key=lambda term: term.effect)
-    columns = [random[:, term.effect] * by_eye[cohort.eye, term.column] for term in terms]
-    names = ["time" if term.name == "slope" else term.name for term in terms]
-    covariates.require_independent(
-        np.column_stack([*columns, fixed]), [*names, *design.fixed_names]
-    )
+    by_eye = np.column_stack([np.ones(cohort.eyes), by_eye])
+    blocks = [
+        (weight, by_eye[:, [term.column for term in terms if term.effect == effect]])
+        for effect, weight in enumerate(random.T)
+    ]
+    eye_part = np.block([[(a.T * cohort.total(u * v)) @ b for v, b in blocks] for u, a in blocks])
+    totals = [
+        np.reshape([cohort.total(u * x) for x in fixed.T], (-1, cohort.eyes)) for u, _ in blocks
+    ]
+    mixed = np.hstack([total @ a for total, (_, a) in zip(totals, blocks, strict=True)])
+    return np.block([[eye_part, mixed.T], [mixed, fixed.T @ fixed]])

@@ -97,7 +97,8 @@ def own_lines(population: Population, cohort: Cohort) -> Lines:
     variant = population.variant
     outcome = cohort.outcome - population.visit_shift(variant.design.fixed(cohort))[0]
     plain = (variant.censored(cohort.outcome) == 0) & (cohort.years <= cohort.event_of_visit)
-    return least_squares(dataclasses.replace(cohort, outcome=outcome).only_visits(plain))
+    cohort = dataclasses.replace(cohort, outcome=outcome)
+    return least_squares(cohort if plain.all() else cohort.only_visits(plain))
 
 
 def own_noise(population: Population, cohort: Cohort) -> Floats:

@@ -93,15 +93,8 @@ def group_tables(grouping: Grouping, rates: Sequence[Average]) -> dict[str, pd.D
             zip(grouping.levels, rates, strict=True), 2
         )
     ]
-    columns = [
-        "group",
-        "against",
-        "difference",
-        *LIMITS,
-        "percent",
-        "percent_lower",
-        "percent_upper",
-    ]
+    columns = ["group", "against", "difference", *LIMITS, "percent"]
+    columns += ["percent_lower", "percent_upper"]
     return {"groups": groups, "contrasts": pd.DataFrame(lines, columns=columns)}
 
 
@@ -116,21 +109,27 @@ def visit_means(grouping: Grouping | None, cohort: Cohort, fitted: Floats) -> pd
 
     Visits are those of the schedule where there is one, and otherwise bands of time.
     """
-    times, visit = np.unique(cohort.years.round(2), return_inverse=True)
+    years, times = cohort.years, np.sort(pd.unique(cohort.years.round(2)))
     if len(times) > MOST_TIMES:
         bands = min(int(np.median(cohort.visits)) + 1, MOST_TIMES)
-        edges = np.quantile(cohort.years[cohort.years > 0], np.linspace(0, 1, bands)[1:-1])
-        visit = np.searchsorted([0, *edges], cohort.years)
-    columns = {
-        "years": cohort.years,
-        "observed": cohort.outcome,
-        "fitted": fitted,
-        "eye": cohort.eye,
-    }
-    group, levels = (
-        (grouping.group, grouping.levels) if grouping else (0 * cohort.patient, [EVERYONE])
+        edges = np.r_[0, np.quantile(years[years > 0], np.linspace(0, 1, bands)[1:-1])]
+    else:
+        edges = (times[:-1] + times[1:]) / 2
+    cell = np.searchsorted(edges, years)
+    if grouping:
+        cell += MOST_TIMES * grouping.group[cohort.eye]
+    filled = np.flatnonzero(visits := np.bincount(cell))
+
+    def mean(values: Floats) -> Floats:
+        return np.bincount(cell, values)[filled] / visits[filled]
+
+    eyes_first = np.r_[True, (cell[1:] != cell[:-1]) | (cohort.eye[1:] != cohort.eye[:-1])]
+    return pd.DataFrame(
+        {
+            "group": np.array(grouping.levels if grouping else [EVERYONE])[filled // MOST_TIMES],
+            "years": mean(years),
+            "eyes": np.bincount(cell[eyes_first])[filled],
+            "observed": mean(cohort.outcome),
+            "fitted": mean(fitted),
+        }
     )
-    cells = pd.DataFrame(columns).groupby([group[cohort.eye], visit])
-    means = cells.mean().assign(eyes=cells["eye"].nunique())
-    means["group"] = np.array(levels)[means.index.get_level_values(0)]
-    return means[["group", "years", "eyes", "observed", "fitted"]].reset_index(drop=True)

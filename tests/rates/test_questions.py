@@ -10,9 +10,13 @@ from matplotlib.figure import Figure
 
 import stanprog
 from stanprog.mixed.averages import Average
+from stanprog.mixed.checks import _cross_products
+from stanprog.mixed.design import Design
+from stanprog.visits.cohort import Cohort
 
 LME4 = {"family": "gaussian", "noise": "constant", "method": "ml"}
 ML = {"outcome": "md", "method": "ml"}
+RATES_ONLY = ML | {"calibrate": False}
 
 
 @pytest.fixture(scope="module")
@@ -61,7 +65,7 @@ def test_coefficients_groups_and_contrasts_match_lme4_with_emmeans(real, data):
 
 
 def test_groups_without_other_covariates_are_their_eyes_mean_slopes(fields):
-    fit = stanprog.fit_rates(fields, by="arm", **ML)
+    fit = stanprog.fit_rates(fields, by="arm", **RATES_ONLY)
     eyes = fit.eyes.merge(fields[["patient", "arm"]].drop_duplicates())
     np.testing.assert_allclose(fit.groups["slope"], eyes.groupby("arm")["slope"].mean(), atol=1e-3)
     contrast = fit.contrasts.iloc[0]
@@ -86,7 +90,14 @@ def test_a_trial_shares_its_baseline_and_gives_the_slowing(fields, cli, tmp_path
         "sex * age / 10",
     ]
     status, out, _ = cli(
-        "rates", tmp_path / "trial.csv", *words, "--method", "ml", "--out", tmp_path / "out"
+        "rates",
+        tmp_path / "trial.csv",
+        *words,
+        "--method",
+        "ml",
+        "--no-calibrate",
+        "--out",
+        tmp_path / "out",
     )
     fit = stanprog.load(tmp_path / "out")
     assert status == 0 and "active slows the mean rate by" in out
@@ -150,7 +161,7 @@ def test_expressions_carry_into_predict(fields):
 
 
 def test_the_flow_counts_who_is_left_after_each_rule(fields):
-    fit = stanprog.fit_rates(fields, quality="iop<=19", min_visits=5, **ML)
+    fit = stanprog.fit_rates(fields, quality="iop<=19", min_visits=5, **RATES_ONLY)
     good = fields.query("iop <= 19")
     long = good[good.groupby(["patient", "eye"])["md"].transform("size") >= 5]
     expected = [
@@ -191,6 +202,7 @@ def test_several_outcomes_are_each_fitted_and_combined(fields, cli, tmp_path):
         "arm",
         "--method",
         "ml",
+        "--no-calibrate",
         "--out",
         tmp_path / "out",
     ]
@@ -273,3 +285,17 @@ def test_the_questions_carry_into_a_release_that_reproduces(fields, tmp_path):
     assert not {"eyes", "visit_means", "baseline_groups"} & released
     again = stanprog.reproduce(tmp_path / "release", tmp_path / "again", data=tmp_path / "eyes.csv")
     assert again.status == 0, again
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_cross_products_by_eye_are_those_of_the_whole_design(seed):
+    rng, eye = np.random.default_rng(seed), np.arange(12).repeat(4)
+    columns = rng.normal(size=(48, seed)), np.arange(12), rng.normal(size=(12, 2))
+    cohort = Cohort(eye, rng.random(48), rng.random(48), *columns, event=rng.random(12))
+    design = Design(["a", "b"], list("vwxyz")[:seed], rate_only=["b"], change=seed % 2)
+    terms = sorted(design.eye_terms, key=lambda term: term.effect)
+    by_eye, random = np.c_[np.ones(12), cohort.eye_design][eye], design.random(cohort)
+    whole = np.column_stack(
+        [*(random[:, t.effect] * by_eye[:, t.column] for t in terms), design.fixed(cohort)]
+    )
+    np.testing.assert_allclose(_cross_products(cohort, design, terms), whole.T @ whole)
