@@ -1,8 +1,8 @@
 """A trial's slowing, and `baseline`, on simulated data that the model did not generate.
 
 Usage: python scripts/validate_questions.py [STUDY ...]
-Each study has 200 cohorts. The trials are fitted by maximum likelihood. Coverage passes from 91% to
-99%, the binomial bounds at the 1% level, and the slowing's bias within 1 point. With Rscript and
+The trials are fitted by maximum likelihood. Coverage passes from 91% to 99%, the binomial bounds of
+200 cohorts at the 1% level, and the slowing's bias within 1 point. With Rscript and
 mmrm on the PATH, the trials are also analysed by MMRM.
 """
 
@@ -75,25 +75,47 @@ def trials(name):
     return abs(bias.mean()) < 0.01 and 0.91 <= covered <= 0.99
 
 
-def baseline():
+def unrelated(rng):
     """Skewed levels and rates that are unrelated, with the noise of a visual field."""
-    rows = []
-    for number in range(COHORTS):
-        rng = np.random.default_rng([3, number])
-        visits = series(rng, -rng.gamma(2, 2.5, 300), -rng.lognormal(-1, 0.6, 300), 1.2)
-        visits["first"] = visits.groupby("patient")["y"].transform("first")
-        for covariate in ("baseline", "first")[: 1 + (number < COHORTS // 4)]:
-            method = SAMPLED if covariate == "baseline" else {}
-            fit = stanprog.fit_rates(visits, covariates=covariate, **SETTINGS | method)
-            rows.append(fit.effects.iloc[0])
-    table = pd.DataFrame(rows).eval("covered = lower < 0 < upper").groupby("term")
-    table = table.agg(
-        cohorts=("term", "size"), estimate=("estimate", "mean"), covered=("covered", "mean")
+    return series(rng, -rng.gamma(2, 2.5, 300), -rng.lognormal(-1, 0.6, 300), 1.2)
+
+
+def determined(rng):
+    """Fellow eyes whose levels fix their rates, which puts the truth on the boundary."""
+    level = -rng.gamma(2, 2, 100).repeat(2) + rng.normal(0, 2, 200)
+    visits = series(rng, level, -0.3 + 0.04 * level, 1.2)
+    return visits.assign(
+        eye=np.where(visits["patient"] % 2, "OS", "OD"), patient=visits["patient"] // 2
     )
-    print(table.round(4))
-    return 0.91 <= table["covered"]["baseline"] <= 0.99
+
+
+# Each study's cohorts, their number, the covariate, the fit's options and the true effect.
+BASELINE = {
+    "baseline": (unrelated, COHORTS, "baseline", SAMPLED, 0),
+    "baseline-ml": (unrelated, COHORTS, "baseline", {}, 0),
+    "boundary-ml": (determined, COHORTS // 2, "baseline", {}, 0.04),
+    "first-ml": (unrelated, COHORTS // 4, "first", {}, 0),
+}
+
+
+def baseline(name):
+    (cohort, count, covariate, options, truth), rows = BASELINE[name], []
+    for number in range(count):
+        visits = cohort(np.random.default_rng([3, number]))
+        visits["first"] = visits.groupby("patient")["y"].transform("first")
+        fit = stanprog.fit_rates(visits, covariates=covariate, **SETTINGS | options)
+        boundary = (
+            fit.population.set_index("parameter")["sd"].filter(regex="^(eye|patient)_").hasnans
+        )
+        rows.append({**fit.effects.iloc[0], "boundary": boundary, "converged": fit.converged})
+    table = pd.DataFrame(rows).eval(f"covered = lower < {truth} < upper")
+    table["se"] = (table["upper"] - table["lower"]) / 3.92
+    columns = ["estimate", "se", "covered", "boundary", "converged"]
+    print(name, table[columns].mean().round(4).to_dict(), f"SD {table['estimate'].std():.4f}")
+    print(f"Covered on a boundary: {table['covered'][table['boundary']].mean():.1%}", flush=True)
+    return covariate == "first" or 0.91 <= table["covered"].mean() <= 0.99
 
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or [*SLOWING, "baseline"]
-    sys.exit(not all([baseline() if name == "baseline" else trials(name) for name in names]))
+    names = sys.argv[1:] or [*SLOWING, *BASELINE]
+    sys.exit(not all([baseline(name) if name in BASELINE else trials(name) for name in names]))

@@ -8,13 +8,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.core.arrays import Flags, Floats
+from stanprog.core.arrays import Flags, Floats, Z
 from stanprog.core.bundle import Bundle
 from stanprog.engine.cache import cached
 from stanprog.engine.mode import maximise, normal_approximation, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
-from stanprog.mixed.design import BASELINE
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.program import Program
@@ -140,16 +139,20 @@ def _maximum_likelihood(program: Program) -> Bundle:
     wide = scattered(linear | ~found.flat, program.cohort.eyes)
     log_likelihood = found.log_likelihood + program.log_jacobian
     checks = {"log_likelihood": log_likelihood, "aic": 2 * (len(found.point) - log_likelihood)}
+    table = _with_baseline_errors(program, table)
     parts = {"table": table, "draws": None, "few": few, "method": "ml", "checks": checks}
-    return parts | {"problems": found.problems + _baseline_problems(table), "wide": wide}
+    return parts | {"problems": found.problems, "wide": wide}
 
 
-def _baseline_problems(table: pd.DataFrame) -> list[str]:
-    """`baseline` is a function of the correlations, so Wald's interval fails when theirs all do."""
-    sd = table.set_index("parameter")["sd"]
-    if BASELINE not in sd or sd.filter(regex="^(eye|patient)_correlation$").notna().any():
-        return []
-    return [
-        "The likelihood peaks where levels and slopes correlate perfectly or slopes do not vary, "
-        "so it gives no sound interval for 'baseline'. Use --method auto."
-    ]
+def _with_baseline_errors(program: Program, table: pd.DataFrame) -> pd.DataFrame:
+    """`baseline` is a function of the scales and correlations, so it has no Wald error when one of
+    them is on its boundary. The priors keep the posterior's mode inside, and its curvature serves.
+    """
+    names, bounded = table["parameter"], table["sd"].isna()
+    if not (program.variant.design.baseline and bounded[names.str.match("eye_|patient_")].any()):
+        return table
+    peak = normal_approximation(target := program.target())
+    inside = dataclasses.replace(peak, flat=np.zeros_like(peak.flat))
+    sd, rows = wald_table(target, inside, program.report)["sd"], names.str.startswith("slope:")
+    limits = {"lower": table["estimate"] - Z * sd, "upper": table["estimate"] + Z * sd}
+    return table.mask(rows, table.assign(sd=sd, **limits), axis=0)

@@ -110,6 +110,6 @@ def covariance_factor(
     factor = np.zeros((*scales[0].shape, len(scales), len(scales)))
     for i, left in enumerate(scales):
         for j, partial in zip(range(i), partials, strict=False):
-            factor[..., i, j], left = left * partial, left * np.sqrt(1 - partial**2)
+            factor[..., i, j], left = left * partial, left * np.sqrt(np.maximum(1 - partial**2, 0))
         factor[..., i, i] = left
     return factor[..., ::-1, ::-1] if slope_first else factor
