@@ -4,6 +4,7 @@ Every array has one entry per visit, sorted by eye and time.
 """
 
 import dataclasses
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,6 +20,10 @@ LEAST_PATIENTS = 10
 ERROR_CHANCE, SUPPORTED_CHANCE, NOTED_CHANCE = 0.001, 0.03, 0.01
 # The least departure that is doubted, in mean departures. For normal noise it is about 6 SD.
 LEAST_SCORE = 10
+# A correction explains a value only if it leaves no more than this.
+ORDINARY_SCORE = 6
+# The tail is fitted to the top quarter of the scores, but no more: more would make it too light.
+MOST_IN_TAIL = 300
 DECIMAL_SLIPS = [10, 100, 1000, 0.1, 0.01, 0.001]
 
 
@@ -101,19 +106,36 @@ def spikes(eye: Ints, time: Floats, values: Floats) -> Spikes:
     fall in a cohort that grows.
     """
     low, high, end = _allowed(eye, time, values)
+    rooted = values.min() >= 0 and _noise_grows(values, np.clip(values, low, high))
+    if rooted:  # Small lesions also grow more slowly, so the trend too is that of the roots.
+        low, high = np.maximum(_allowed(eye, time, np.sqrt(values))[:2], 0) ** 2
+    evened = np.sqrt if rooted else np.asarray
     expected = np.clip(values, low, high)
-    score = _scores(eye, values, expected)
-    if not (score > LEAST_SCORE).any():
+    departure = np.abs(evened(values) - evened(expected))
+    unit = _usual_departure(eye, departure, np.ptp(values))
+    score = departure / unit
+    if not (far := np.flatnonzero(score > LEAST_SCORE)).size:
         return Spikes(score < 0, score < 0, expected)
-    slipped = _slipped(values, low, high, score)
+
+    def mended_by(factors: Sequence[float]) -> Flags:
+        """The far values that one of these factors would make ordinary."""
+        moved, flags = np.outer(factors, values[far]), np.zeros(len(values), bool)
+        left = np.abs(evened(moved) - evened(np.clip(moved, low[far], high[far])))
+        flags[far] = left.min(axis=0) < ORDINARY_SCORE * unit[far]
+        return flags
+
+    # A deviation that goes from -2 to -20 may be a real loss, so only its sign is doubted here.
+    slips = [-1.0] if (values < 0).mean() > 0.05 else DECIMAL_SLIPS
+    fits, grows = mended_by(slips) & _near(slips, values, low, high), _grows(eye, values)
+    slipped = _slipped(values, expected, score, fits, by_ratio=rooted or grows)
     chance = _chances(np.where(slipped, np.nan, score))
     least, most = np.quantile(values[(chance > SUPPORTED_CHANCE) & ~slipped], [0, 1])
-    unheard_of = np.abs(values - np.clip(values, least, most)) > (most - least) / 2
+    out_of_range = np.abs(values - np.clip(values, least, most)) > (most - least) / 2
     first = np.diff(eye, prepend=-1) != 0
-    falls = _grows(eye, values) & (~end | ((values > expected) == first))
-    tenfold = np.abs(values / 10 - expected) < np.abs(expected) / 2
-    errors = slipped | ((chance < ERROR_CHANCE) & (~end | unheard_of))
-    errors |= (chance < SUPPORTED_CHANCE) & (falls | (unheard_of & tenfold))
+    falls = grows & (~end | ((values > expected) == first))
+    tenfold = mended_by([0.1]) & (np.abs(values) < 10**1.5 * np.abs(expected))
+    errors = slipped | ((chance < ERROR_CHANCE) & (~end | out_of_range))
+    errors |= (chance < SUPPORTED_CHANCE) & (falls | (out_of_range & tenfold))
     return Spikes(errors, (chance < NOTED_CHANCE) & ~errors, expected)
 
 
@@ -147,30 +169,32 @@ def _allowed(eye: Ints, time: Floats, values: Floats) -> tuple[Floats, Floats, F
     return low, high, end
 
 
-def _scores(eye: Ints, values: Floats, expected: Floats) -> Floats:
-    """Each departure over the cohort's mean one, or over its eye's others if they are larger."""
-    departure = np.abs(values - expected)
+def _usual_departure(eye: Ints, departure: Floats, width: float) -> Floats:
+    """For each visit, the cohort's mean departure, or that of its eye's others if they are larger.
+
+    It is NaN for a visit that cannot be judged. `width` is the range of the measurements.
+    """
     judged = np.isfinite(departure)
-    if judged.any() and _noise_grows(expected[judged], departure[judged]) and values.min() >= 0:
-        departure = np.abs(np.sqrt(values) - np.sqrt(np.maximum(expected, 0)))
     # The neighbour of an error departs too, by as much as the eye changes between two visits.
     beside = np.pad(np.where(np.diff(eye) == 0, 1, 0), 1)
     padded = np.pad(np.nan_to_num(departure), 1)
     shadow = np.maximum(padded[:-2] * beside[:-1], padded[2:] * beside[1:])
     cap = 2 * np.quantile(departure[judged], 0.9, method="lower") if judged.any() else 0
-    if cap <= 1e-9 * np.ptp(values):
+    if cap <= 1e-9 * width:
         return np.full(len(eye), np.nan)
     usual = np.minimum(departure[judged], cap).mean()
     judged &= shadow < np.maximum(2 * departure, LEAST_SCORE * usual)
-    departure = np.where(judged, departure, np.nan)
-    capped = np.nan_to_num(np.minimum(departure, 2 * cap))
+    capped = np.where(judged, np.minimum(departure, 2 * cap), 0)
     others = np.bincount(eye, capped)[eye] - capped
     own = (2 * usual + others) / (1 + np.maximum(np.bincount(eye, judged)[eye], 1))
-    return departure / np.maximum(usual, own)
+    return np.where(judged, np.maximum(usual, own), np.nan)
 
 
-def _noise_grows(level: Floats, departure: Floats) -> bool:
+def _noise_grows(values: Floats, expected: Floats) -> bool:
     """Whether noise grows with the level, as an area's does, so that square roots even it out."""
+    if not (judged := np.isfinite(expected)).any():
+        return False
+    departure, level = np.abs(values - expected)[judged], expected[judged]
     high = level > np.median(level)
     if min(high.sum(), (~high).sum()) < 10:
         return False
@@ -192,12 +216,12 @@ def _chances(scores: Floats) -> Floats:
 
 
 def _exceedances(ranked: Floats, score: float) -> float:
-    """The expected number over `score`, by a generalised Pareto fit to the top quarter of `ranked`.
+    """The expected number over `score`, by a generalised Pareto fit to the top of `ranked`.
 
     Its survival function is (1 + θx)^(-1/ξ), and given θ the likeliest ξ is the mean of
     log(1 + θx). Averaging over θ by the profile likelihood allows for a tail that is poorly known.
     """
-    count = len(ranked) // 4
+    count = min(len(ranked) // 4, MOST_IN_TAIL)
     excess = ranked[:count] - ranked[count]
     if count < 5 or excess[0] <= 0:
         return 1.0
@@ -208,24 +232,31 @@ def _exceedances(ranked: Floats, score: float) -> float:
     return count * np.average((1 + theta * (score - ranked[count])) ** (-1 / shape), weights=weight)
 
 
-def _slipped(values: Floats, low: Floats, high: Floats, score: Floats) -> Flags:
-    """Sizes that a moved decimal point puts in their place, and deviations that a turned sign does.
-
-    They must also be further out than any other visit, by their score or by their ratio. A
-    deviation that goes from -2 to -20 may be a real loss, so its decimal point is not doubted here.
-    """
-    slips = [-1.0] if (values < 0).mean() > 0.05 else DECIMAL_SLIPS
+def _near(slips: Sequence[float], values: Floats, low: Floats, high: Floats) -> Flags:
+    """Whether a slip puts each value within a fifth of a narrow interval."""
     middle = (low + high) / 2
     reach = (high - low) / 2 + np.abs(middle) / 5
     fits = np.any([np.abs(values * slip - middle) < reach for slip in slips], axis=0)
-    fits &= reach < np.abs(middle) / 2
+    return fits & (reach < np.abs(middle) / 2)
+
+
+def _slipped(
+    values: Floats, expected: Floats, score: Floats, fits: Flags, *, by_ratio: bool
+) -> Flags:
+    """Of the values that a moved decimal point or a turned sign `fits` into their series, those
+    that are further out than any other visit.
+
+    `by_ratio` is for sizes such as areas, where a tenth of a small one is no large departure.
+    """
+    if not fits.any():
+        return fits
     others = ~fits & np.isfinite(score)
     furthest = score > max(1.5 * score[others].max(initial=0), 1.5 * LEAST_SCORE)
     # Whole numbers, such as letters read, go from 40 to 4 without any decimal point.
-    if values.min() > 0 and (values % 1).mean() > 0.1 and others.sum() >= 3 * LEAST_PATIENTS:
-        expected = np.maximum(np.clip(values, low, high), values.min())
-        ratio = np.abs(np.log(values / expected))
-        furthest |= (ratio > 1.4 * ratio[others].max()) & (score > LEAST_SCORE)
+    decimals = values.min() > 0 and (values % 1).mean() > 0.1
+    if by_ratio and decimals and others.sum() >= 3 * LEAST_PATIENTS:
+        ratio = np.abs(np.log(values / np.maximum(expected, values.min())))
+        furthest |= ratio > 1.4 * ratio[others].max()
     return fits & furthest
 
 
