@@ -21,7 +21,7 @@ from stanprog.analyses.risk.pairs import Question, build_pairs
 from stanprog.analyses.risk.predictors import code_matrix, fellow_visits
 from stanprog.analyses.risk.tuning import growth_of, tune
 from stanprog.engine.context import running
-from stanprog.visits.table import read_visits
+from stanprog.visits.reading import read_visits
 
 
 def least_seconds(work, repeats=3, clock=time.process_time):

@@ -29,7 +29,7 @@ READ = """
 import resource, sys
 from stanprog.core.errors import InputError
 from stanprog.visits.options import CohortOptions
-from stanprog.visits.table import read_visits
+from stanprog.visits.reading import read_visits
 try:
     visits = read_visits(sys.argv[1], CohortOptions(outcome="y"), ["y"])
     outcome = f"{len(visits.table):,} visits {visits.notes()}"

@@ -15,7 +15,7 @@ import pandas as pd
 import stanprog
 from stanprog.core.errors import InputError
 from stanprog.visits.options import CohortOptions
-from stanprog.visits.table import read_visits
+from stanprog.visits.reading import read_visits
 
 KINDS = {"rnfl": "rnfl", "field": "md", "atrophy": "area", "paired": "ms"}
 REAL = {

@@ -20,8 +20,9 @@ from stanprog.visits import covariates
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.covariates import Term
 from stanprog.visits.files import Source
+from stanprog.visits.reading import read_visits
 from stanprog.visits.rules import apply_eye_rules, apply_test_rules
-from stanprog.visits.table import Visits, read_visits
+from stanprog.visits.table import Visits
 from stanprog.visits.terms import parts_of
 
 SIGNAL_COLUMNS = ("signal_strength", "signal")

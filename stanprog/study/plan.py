@@ -18,7 +18,8 @@ from stanprog.core.result import folder_names
 from stanprog.uses.simulate import check_simulation, simulate
 from stanprog.visits.layout import open_sheet
 from stanprog.visits.options import FileOptions
-from stanprog.visits.table import Visits, visits_in
+from stanprog.visits.reading import visits_in
+from stanprog.visits.table import Visits
 
 FORMAT_VERSION = 2
 MAX_BYTES = 1_000_000

@@ -12,7 +12,7 @@ from stanprog.report.page import Page
 from stanprog.visits.field_dicom import STATIC_PERIMETRY
 from stanprog.visits.field_grids import standard_grids
 from stanprog.visits.options import FileOptions
-from stanprog.visits.table import read_visits
+from stanprog.visits.reading import read_visits
 
 NASAL = X <= -15
 MIRRORED = pd.concat(

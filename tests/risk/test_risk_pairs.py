@@ -6,7 +6,7 @@ from stanprog import InputError
 from stanprog.analyses.risk.options import RiskOptions
 from stanprog.analyses.risk.pairs import Question, build_pairs, nearest_visits
 from stanprog.analyses.risk.predictors import choose_predictors, fellow_visits, round_cuts, roundest
-from stanprog.visits.table import read_visits
+from stanprog.visits.reading import read_visits
 
 
 def read(columns, **options):

@@ -6,8 +6,8 @@ import pytest
 from stanprog.core.errors import InputError
 from stanprog.visits.covariates import Term, per_eye
 from stanprog.visits.options import FileOptions
+from stanprog.visits.reading import read_visits
 from stanprog.visits.rules import apply_quality
-from stanprog.visits.table import read_visits
 
 VISITS = pd.DataFrame(
     {

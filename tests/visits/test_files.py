@@ -13,8 +13,8 @@ import pytest
 
 from stanprog.core.errors import InputError
 from stanprog.visits.options import FileOptions
+from stanprog.visits.reading import read_visits
 from stanprog.visits.sheet import Sheet
-from stanprog.visits.table import read_visits
 
 DAYS = np.array([0, 400, 800, 13, 500, 0, 731])
 CLEAN = pd.DataFrame(

@@ -8,7 +8,7 @@ import pytest
 import stanprog
 from stanprog.visits import covariates
 from stanprog.visits.options import CohortOptions
-from stanprog.visits.table import read_visits
+from stanprog.visits.reading import read_visits
 from stanprog.visits.terms import Term
 
 

@@ -5,8 +5,8 @@ import pytest
 from stanprog.core.errors import InputError
 from stanprog.visits.covariates import Term, complete_cases, per_eye
 from stanprog.visits.options import CohortOptions
+from stanprog.visits.reading import read_visits
 from stanprog.visits.rules import apply_rules
-from stanprog.visits.table import read_visits
 
 TABLE = pd.DataFrame(
     {

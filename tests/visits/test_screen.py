@@ -8,8 +8,8 @@ import stanprog
 from stanprog.core.errors import InputError
 from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.options import CohortOptions
+from stanprog.visits.reading import read_visits
 from stanprog.visits.rules import apply_rules
-from stanprog.visits.table import read_visits
 
 
 def cohort(seed=0, patients=40, noise=np.random.Generator.standard_normal):

@@ -21,9 +21,10 @@ from stanprog.visits.covariates import Term, per_eye
 from stanprog.visits.files import read_grid
 from stanprog.visits.least_squares import least_squares
 from stanprog.visits.options import CohortOptions
+from stanprog.visits.reading import read_visits
 from stanprog.visits.rules import apply_eye_rules, apply_quality, apply_test_rules
 from stanprog.visits.sheet import Sheet
-from stanprog.visits.table import Visits, read_visits
+from stanprog.visits.table import Visits
 
 WHOLE = "all"
 MOST_GROUPS = 12

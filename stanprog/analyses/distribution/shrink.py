@@ -19,8 +19,8 @@ from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.files import Source
+from stanprog.visits.reading import read_visits
 from stanprog.visits.rules import apply_rules
-from stanprog.visits.table import read_visits
 
 # The levels' prior SD, as a multiple of all that could move a level: in effect, it is flat.
 FLAT = 1000

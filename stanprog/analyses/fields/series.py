@@ -20,9 +20,10 @@ from stanprog.visits.field_points import Orientation, Reading, read_points
 from stanprog.visits.files import Source
 from stanprog.visits.layout import eye_column, open_sheet
 from stanprog.visits.options import CohortOptions
+from stanprog.visits.reading import visits_in
 from stanprog.visits.rules import apply_rules, quality_column
 from stanprog.visits.sheet import Sheet
-from stanprog.visits.table import Visits, visits_in
+from stanprog.visits.table import Visits
 
 Series = tuple[Floats, Floats]  # An eye's years, and its (tests, locations) sensitivities.
 

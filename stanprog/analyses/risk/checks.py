@@ -16,8 +16,9 @@ from stanprog.visits.covariates import MAX_COLUMNS
 from stanprog.visits.files import Source
 from stanprog.visits.header import normal
 from stanprog.visits.layout import open_sheet
+from stanprog.visits.reading import visits_in
 from stanprog.visits.rules import apply_quality
-from stanprog.visits.table import Visits, visits_in
+from stanprog.visits.table import Visits
 
 LEAKAGE_AUC = 0.95
 FEW_PATIENTS = 20

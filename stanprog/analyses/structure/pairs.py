@@ -17,9 +17,10 @@ from stanprog.visits.files import Source
 from stanprog.visits.header import normal
 from stanprog.visits.layout import eye_column, open_sheet
 from stanprog.visits.options import PER_YEAR
+from stanprog.visits.reading import visits_in
 from stanprog.visits.rules import apply_eye_rules, apply_quality, apply_test_rules, event_times
 from stanprog.visits.sheet import Sheet
-from stanprog.visits.table import Visits, visits_in
+from stanprog.visits.table import Visits
 
 _UNPAIRED = {"field": "no image to pair with", "image": "no field to pair with"}
 _POINT_NUMBERS = r"\d{1,2}(-\d{1,2})?(,\d{1,2}(-\d{1,2})?)*"

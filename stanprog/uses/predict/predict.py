@@ -30,8 +30,9 @@ from stanprog.visits.ages import baseline_ages
 from stanprog.visits.covariates import complete_cases, per_visit
 from stanprog.visits.files import Source
 from stanprog.visits.options import CohortOptions
+from stanprog.visits.reading import read_visits
 from stanprog.visits.rules import apply_test_rules, quality_column
-from stanprog.visits.table import Visits, read_visits
+from stanprog.visits.table import Visits
 from stanprog.visits.terms import parts_of
 
 MAX_FORECASTS, MAX_TIMES = 5_000_000, 10_000
