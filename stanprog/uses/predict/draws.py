@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.analyses.growth.model import GrowthModel
+from stanprog.analyses.growth.pointwise import growth_log_likelihoods
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError
 from stanprog.core.options import Options
@@ -28,7 +29,7 @@ MOST_VALUES = 200_000_000
 def _fitted(result: Result) -> tuple[RatesModel, Cohort]:
     model = open_model(result)
     if not isinstance(model, RatesModel):
-        raise InputError("Only a fit of 'rates' has the patients' log-likelihood.")
+        raise InputError("Only a fit of 'rates' or 'growth' has the patients' log-likelihood.")
     return model, cohorts(model, read_request(model, *as_input(result.details))[0])[0]
 
 
@@ -49,6 +50,11 @@ def slope_draws(result: Result, draws: int, seed: int) -> pd.DataFrame:
 
 def patient_log_likelihood(result: Result) -> tuple[list[str], Floats]:
     """The patients, and their marginal log-likelihoods as (chain, draw, patient)."""
+    patients = list(result.eyes["patient"].unique())
+    if isinstance(growth := open_model(result), GrowthModel):
+        with running(Options(progress=False)):
+            request = read_request(growth, *as_input(result.details))[0]
+            return patients, growth_log_likelihoods(result, growth, request)
     model, cohort = _fitted(result)
     if result.draws is None or model.variant.skewed_level:
         raise InputError(
@@ -58,4 +64,4 @@ def patient_log_likelihood(result: Result) -> tuple[list[str], Floats]:
     with running(Options(progress=False)):
         by_eye = Program(cohort, model.variant, PRIORS).log_likelihoods(draws)
     values = by_patient(cohort.patient, by_eye).reshape(*result.draws["slope"].shape, -1)
-    return list(result.eyes["patient"].unique()), np.asarray(values)
+    return patients, np.asarray(values)
