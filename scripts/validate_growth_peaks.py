@@ -13,7 +13,7 @@ import pandas as pd
 from validate_growth_calibration import UnscaledGrowth, growth_round
 
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.paper.maximum import find_peak
+from stanprog.analyses.growth.paper.maximum import find_optimum
 from stanprog.analyses.growth.paper.starts import may_change_sign
 from stanprog.engine import cmdstan
 from stanprog.engine.context import running
@@ -30,7 +30,7 @@ def one_cohort(number):
     with mock.patch.object(cmdstan, "nuts_chain", side_effect=stay):
         drawn = growth_round(np.random.default_rng([SEED, number]), EYES, **SETTINGS)
     program, (truth, *draws) = UnscaledGrowth(drawn.cohort, ["x"]), drawn.values["log_likelihood"]
-    direct, iterated = (find_peak(program, each)[0] for each in (False, True))
+    direct, iterated = (find_optimum(program, each)[0] for each in (False, True))
     gap = program.report(iterated.point)["rate:x"] - program.report(direct.point)["rate:x"]
     near = direct.draws(np.random.default_rng(number), 200)
     error = program.report(near, direct.point)["rate:x"].std()

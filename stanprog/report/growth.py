@@ -3,16 +3,29 @@
 import pandas as pd
 
 from stanprog.core.digits import interval, number
+from stanprog.core.errors import counted
+from stanprog.core.labels import parameter_label, rate_unit
 from stanprog.core.result import Result
 from stanprog.report import growth_figures as figures
 from stanprog.report.page import Page
-from stanprog.report.parts import baseline_section, population_table
+from stanprog.report.parts import baseline_section, intervals, population_table
 from stanprog.report.questions import questions
 
 METHODS = {
     "ml": "by maximum likelihood",
     "iterated": "by the paper's iteration of linear mixed models",
 }
+
+LABELS = {
+    "lambda": "Box-Cox power λ",
+    "rate": "Rate of the reference eye",
+    "intercept": "Level of the reference eye",
+    "mean_rate": "Mean of the eyes' rates",
+    "area_rate": "Mean growth in area (mm² per year)",
+    "sqrt_area_rate": "Mean growth in √area (mm per year)",
+}
+SPREADS = ("eye_slope_scale", "patient_slope_scale")
+EFFECTS = {"rate": "Effect on the rate", "intercept": "Effect on the level"}
 
 
 def build(result: Result) -> Page:
@@ -40,9 +53,10 @@ def _power(page: Page, result: Result) -> None:
     if _paper(result):
         what, kind = "The likelihood", "profile interval"
     text = (
-        "Areas grow in a straight line on the scale (area^λ − 1)/λ. λ = 1 is steady growth in "
-        f"area, 0.5 is steady growth in radius, and 0 is exponential growth. {what} is highest at "
-        f"λ = {interval(profile['best'], *limits)}, with its 95% {kind}."
+        "The model takes growth to be straight on the Box-Cox scale, (area^λ − 1)/λ. A power λ "
+        "of 1 is steady growth in area, 0.5 is steady growth in radius, and 0 is exponential "
+        f"growth. {what} is highest at λ = {interval(profile['best'], *limits)}, with its 95% "
+        f"{kind}."
     )
     if _paper(result) and result.draws and result.summary["lambda_lower"] is not None:
         text += " The interval elsewhere is the posterior's, which also rests on the priors."
@@ -64,7 +78,10 @@ def _risk_factors(page: Page, result: Result) -> None:
     questions(page, result, unit, "Area on the model's scale, mm")
     if "risk_factors" not in result.tables:
         return
-    source = "allow for the doubt about λ and for the sampling of patients"
+    source = "allow for the uncertainty of λ and for the sampling of patients"
+    labels = [
+        name.partition(":")[2] or "Reference eye" for name in result.risk_factors["parameter"]
+    ]
     if _paper(result):
         page.heading("Risk factors")
         asked, *lost = (result.summary[f"bootstrap{p}"] for p in ("", "_failed", "_incomplete"))
@@ -72,13 +89,13 @@ def _risk_factors(page: Page, result: Result) -> None:
         origin = (
             f"{samples:,} bootstrap samples of patients" if samples else "the normal approximation"
         )
-        figures.risk_factors(page, result, origin)
+        figures.risk_factors(page, result, labels, origin)
         source = f"are those of the likelihood fit, from {origin}"
     page.table(
-        _estimates(result.risk_factors),
-        f"Growth per year. The 95% intervals {source}. 'rate' is that of an eye in every reference "
-        "category, with 0 for each 0/1 covariate and the mean of each other number. The other rows "
-        "add to it.",
+        _estimates(result.risk_factors, labels),
+        f"The reference eye's growth at {result.summary['at_area']:g} mm², and what one unit of "
+        "each covariate adds to it. That eye is in every reference category, with 0 for each 0/1 "
+        f"covariate and the mean of each other number. The 95% intervals {source}.",
     )
     if _paper(result) and result.draws:
         page.text(
@@ -109,8 +126,8 @@ def _areas(page: Page, result: Result) -> None:
         figures.error_by_power(page, result)
     if held := result.summary["holdout"]:
         page.text(
-            f"The model was fitted again without the last visit of the {held['eyes']:,} eyes that "
-            "have four or more. Its forecasts of those visits had a root mean squared error of "
+            f"The model was fitted again without the last visit of {counted(held['eyes'], 'eye')} "
+            "with four or more. Its forecasts of those visits had a root mean squared error of "
             f"{number(held['rmse'])} mm² and a mean error of {held['bias']:+.3f} mm² "
             f"({held['naive_bias']:+.3f} for the fitted line simply transformed back). Their 95% "
             f"intervals held {held['coverage']:.1%} of the measurements."
@@ -121,25 +138,29 @@ def _model(page: Page, result: Result) -> None:
     page.heading("The model")
     how = METHODS.get(result.summary["method"], "by Bayesian sampling")
     page.text(
-        f"The model was fitted {how}. area_rate (mm²/year) and sqrt_area_rate (mm/year) are for a "
-        f"lesion of {result.summary['at_area']:g} mm². The rest are on the Box-Cox scale."
+        f"The model was fitted {how}. The last two rows are for a lesion of "
+        f"{result.summary['at_area']:g} mm². Other levels, rates per year and spreads are on the "
+        "Box-Cox scale."
     )
-    population_table(page, result.population)
+    names = result.population["parameter"]
+    effects = (name.partition(":") for name in names)
+    labels = {f"{k}:{c}": f"{EFFECTS[k]}: {c}" for k, _, c in effects if c and k in EFFECTS}
+    labels |= {n: parameter_label(n).removesuffix(f" ({rate_unit('')})") for n in SPREADS}
+    population_table(page, result.population, LABELS | labels)
     if "comparison" not in result.tables:
         return
-    names = {"covariates": "Covariates", "random_slope": "Random slope", "lambda": "λ"}
-    names |= {"parameters": "Parameters", "aic": "AIC", "converged": "Converged", "chosen": "Used"}
+    titles = {"covariates": "Covariates", "random_slope": "Random slope", "lambda": "λ"}
+    titles |= {"parameters": "Parameters", "aic": "AIC", "converged": "Converged", "chosen": "Used"}
     page.table(
-        result.comparison[list(names)].rename(columns=names),
+        result.comparison[list(titles)].rename(columns=titles),
         "Models compared by likelihood. A lower AIC is better.",
     )
 
 
-def _estimates(table: pd.DataFrame) -> pd.DataFrame:
-    shown = {"Parameter": table["parameter"]}
-    units = {"mm_per_year": "√area, mm", "percent": "Per cent", "estimate": "Box-Cox scale"}
+def _estimates(table: pd.DataFrame, labels: list[str]) -> pd.DataFrame:
+    """Fits stored in format version 1 have only the Box-Cox scale."""
+    shown, units = {"Covariate": labels}, {"mm_per_year": "√area, mm per year"}
+    units |= {"percent": "Per cent of the reference", "estimate": "Box-Cox scale, per year"}
     for name in (name for name in units if name in table):
-        stem = "" if name == "estimate" else f"{name}_"
-        limits = table[[name, f"{stem}lower", f"{stem}upper"]].to_numpy(float)
-        shown[units[name]] = [interval(*row) for row in limits]
+        shown[units[name]] = intervals(table, name, "" if name == "estimate" else f"{name}_")
     return pd.DataFrame(shown)

@@ -1,18 +1,17 @@
 """The figures of the growth report, in the order of the paper's."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from stanprog.core.digits import number
 from stanprog.core.result import Result
-from stanprog.report.page import COLOURS, GREY, Page, cloud
+from stanprog.report.chart import BLACK, BLUE, COLOURS, GREY, ORANGE, Panel
+from stanprog.report.page import Page
 from stanprog.report.parts import normal_quantiles
 
-BLUE, ORANGE = COLOURS[:2]
 POWER = "Box-Cox power λ"
-MOST_RESIDUALS = 10_000
+LIGHT_BLUE = COLOURS[5]
+MOST_INTERVALS = 400
 
 
 def trajectories(page: Page, result: Result) -> None:
@@ -20,110 +19,112 @@ def trajectories(page: Page, result: Result) -> None:
     followed = eyes[eyes["visits"] >= eyes["visits"].quantile(0.75)].sort_values("intercept")
     shown = followed.iloc[np.unique((np.array([0.1, 0.4, 0.7, 0.95]) * len(followed)).astype(int))]
     caption = (
-        "Four well-followed eyes, from small lesions to large: measurements and fitted growth."
+        "Well-followed eyes, from small lesions to large: measurements (points) and fitted growth "
+        "(lines). On the Box-Cox scale, at right, growth should be straight."
     )
-    with page.figure("trajectories", caption, columns=2) as (plain, scaled):
+    with page.chart("trajectories", caption, 2) as (plain, scaled):
         for eye, colour in zip(shown.itertuples(), COLOURS, strict=False):
-            own = visits[(visits["patient"] == eye.patient) & (visits["eye"] == eye.eye)]
-            for axes, measured, fitted in (
+            own = visits[visits["patient"] == eye.patient]
+            own = own[own["eye"] == eye.eye]
+            for panel, measured, fitted in (
                 (plain, own["area"], own["expected"]),
                 (scaled, own["fitted"] + own["residual"], own["fitted"]),
             ):
-                axes.plot(own["years"], measured, "o", ms=4, color=colour)
-                axes.plot(own["years"], fitted, color=colour)
+                panel.points(own["years"], measured, colour)
+                panel.line(own["years"], fitted, colour)
         plain.set(xlabel="Years", ylabel="Area, mm²", title="As measured")
-        scaled.set(xlabel="Years", ylabel="Box-Cox area", title=_at_power(result))
+        scaled.set(xlabel="Years", ylabel="Area on the Box-Cox scale", title=_at_power(result))
 
 
 def _at_power(result: Result) -> str:
-    return f"λ = {result.summary['lambda']:.2f}"
+    return f"Transformed with λ = {result.summary['lambda']:.2f}"
 
 
 def profile(page: Page, result: Result) -> None:
-    grid = result.lambda_profile
-    models = {"aic": "Without covariates" if "rmse" in grid else "Within eyes"}
+    grid, models = result.lambda_profile, {"aic": ""}
     if "aic_no_covariates" in grid:
         models = {"aic_no_covariates": "Without covariates", "aic": "With covariates"}
-    caption = "AIC over the grid of powers. The orange point is the grid's best."
-    with page.figure("lambda_profile", caption, columns=len(models), sharey=True) as panels:
-        for axes, (column, title) in zip(panels, models.items(), strict=True):
-            _with_lowest(axes, grid["lambda"], grid[column] - grid[list(models)].min().min())
-            axes.set(xlabel=POWER, title=title)
-        panels[0].set(ylabel="AIC above the lowest")
+    caption = "How well each power fits. A lower AIC is better, and the orange point is the best."
+    with page.chart("lambda_profile", caption) as (panel,):
+        for (column, label), colour in zip(models.items(), (BLUE, BLACK), strict=False):
+            above = grid[column] - grid[list(models)].min().min()
+            _with_lowest(panel, grid["lambda"], above, colour, label)
+        panel.set(xlabel=POWER, ylabel="AIC above the lowest")
 
 
-def _with_lowest(axes: Any, x: pd.Series, y: pd.Series) -> None:
-    axes.plot(x, y, ".-", color=BLUE)
-    axes.plot(x[y.idxmin()], y.min(), "o", color=ORANGE)
+def _with_lowest(
+    panel: Panel, x: pd.Series, y: pd.Series, colour: str = BLUE, label: str = ""
+) -> None:
+    panel.line(x, y, colour, label)
+    panel.points(x, y, colour, size=3)
+    panel.points(x[y.idxmin()], y.min(), ORANGE, size=6)
 
 
 def npml(page: Page, result: Result) -> None:
     caption = (
-        "The cross-check without normal effects or covariates: a curve for each number K of mass "
-        "points. The black line joins their best powers."
+        "The cross-check without normal effects or covariates: a curve for each number of mass "
+        "points, from 1 at the bottom. The black line joins their best powers."
     )
     if result.summary["eyes"] > (most := result.summary["settings"]["npml_eyes"]):
         caption += f" It uses a random {most:,} of the eyes."
-    with page.figure("npml", caption, height=3.6) as (axes,):
-        for count, curve in result.npml_profile.groupby("mass_points"):
-            axes.plot(curve["lambda"], curve["log_likelihood"], color=COLOURS[5], lw=1)
-            if count in (1, 2, 3, len(result.npml)):
-                end = curve[["lambda", "log_likelihood"]].iloc[-1]
-                axes.annotate(f" K = {count}", tuple(end), va="center", fontsize=7)
-        axes.plot(result.npml["lambda"], result.npml["log_likelihood"], "k.-")
-        axes.set(xlabel=POWER, ylabel="Log-likelihood", xmargin=0.07)
+    with page.chart("npml", caption, height=3.6) as (panel,):
+        for _, curve in result.npml_profile.groupby("mass_points"):
+            panel.line(curve["lambda"], curve["log_likelihood"], LIGHT_BLUE, width=1)
+        panel.line(result.npml["lambda"], result.npml["log_likelihood"], BLACK)
+        panel.points(result.npml["lambda"], result.npml["log_likelihood"], BLACK)
+        panel.set(xlabel=POWER, ylabel="Log-likelihood")
 
 
 def residuals(page: Page, result: Result) -> None:
-    fits = {"λ = 1 (untransformed)": result.details["untransformed"]}
-    fits[_at_power(result)] = result.fitted
-    caption = "Residuals against the normal distribution (top) and against fitted values (bottom)."
-    step = len(result.fitted) // MOST_RESIDUALS + 1
-    caption += f" The bottom row draws one visit in {step}." * (step > 1)
-    with page.figure("residuals", caption, rows=2, columns=2) as panels:
-        for column, (title, fit) in enumerate(fits.items()):
-            top, bottom = panels[column], panels[column + 2]
+    fits = [
+        ("Untransformed", result.details["untransformed"], ", mm²"),
+        (_at_power(result), result.fitted, ", Box-Cox scale"),
+    ]
+    caption = (
+        "Residuals against the normal distribution (top) and against fitted values (bottom). On "
+        "a good scale the top points follow the line, and the bottom ones form an even band."
+    )
+    with page.chart("residuals", caption, 4, columns=2) as panels:
+        for (title, fit, unit), top, bottom in zip(fits, panels[:2], panels[2:], strict=True):
             normal_quantiles(top, np.asarray(fit["residual"]))
-            top.set(ylabel="Residual", title=title)
-            cloud(bottom, fit["fitted"][::step], fit["residual"][::step])
-            bottom.axhline(0, color=ORANGE, lw=1)
-            bottom.set(xlabel="Fitted value", ylabel="Residual")
+            top.set(ylabel=f"Residual{unit}", title=title)
+            bottom.cloud(fit["fitted"], fit["residual"])
+            bottom.rule("y", 0)
+            bottom.set(xlabel=f"Fitted value{unit}", ylabel=f"Residual{unit}")
 
 
-def risk_factors(page: Page, result: Result, source: str) -> None:
-    table = result.risk_factors
+def risk_factors(page: Page, result: Result, labels: list[str], source: str) -> None:
+    table, places = result.risk_factors, np.arange(len(labels))
     caption = f"The rate and each covariate's effect on it, with 95% intervals from {source}."
-    with page.figure("risk_factors", caption, height=1.1 + 0.4 * len(table)) as (axes,):
-        places = -np.arange(len(table))
-        axes.hlines(places, table["lower"], table["upper"], color=BLUE, lw=2)
-        axes.plot(table["estimate"], places, "o", color=ORANGE)
-        axes.axvline(0, color=GREY, lw=0.8)
-        axes.set_yticks(places, [name.removeprefix("rate:")[:30] for name in table["parameter"]])
-        axes.set(xlabel="Box-Cox area per year", ylim=(0.5 - len(table), 0.5))
-        axes.get_gridspec().update(left=0.26)
-        axes.set_position(axes.get_subplotspec().get_position(axes.figure))
+    with page.chart("risk_factors", caption, height=0.8 + 0.32 * len(table)) as (panel,):
+        panel.ranges(places, table["lower"], table["upper"], width=1.5, horizontal=True)
+        panel.points(table["estimate"], places, size=5)
+        panel.rule("x", 0)
+        panel.set(xlabel="Growth per year, Box-Cox scale", ylim=(len(table) - 0.4, -0.6))
+        panel.yticks = dict(enumerate(labels))
 
 
 def onset(page: Page, result: Result) -> None:
     eyes = result.eyes
-    boxes = {"Estimated": eyes["disease_age"]}
+    rows = {"": eyes["disease_age"]}
     if (bare := result.details.get("disease_age_no_covariates")) is not None:
-        boxes = {"Without covariates": bare, "With covariates": eyes["disease_age"]}
-    label, caption = "Disease age, years", "Years from onset to each eye's first visit."
+        rows = {", without covariates": bare, ", with covariates": eyes["disease_age"]}
     if "age" in eyes:
-        onsets = {f"Onset, {name.lower()}": eyes["age"] - age for name, age in boxes.items()}
-        boxes = {"At the first visit": eyes["age"], **onsets}
-        label, caption = "Age, years", "Age at the first visit, and estimated age of onset."
-    known = [pd.Series(values).dropna() for values in boxes.values()]
-    caption += " Boxes span the quartiles, and whiskers the middle 95% of eyes."
-    with page.figure("onset", caption) as (axes,):
-        drawn = axes.boxplot(
-            known, whis=(2.5, 97.5), showfliers=False, patch_artist=True, medianprops={"color": "k"}
-        )
-        for name, box in zip(boxes, drawn["boxes"], strict=True):
-            box.set_facecolor(COLOURS[4] if name == "At the first visit" else COLOURS[5])
-        axes.set_xticks(np.arange(len(boxes)) + 1, list(boxes))
-        axes.set(ylabel=label)
+        onsets = {f"At onset{model}": eyes["age"] - years for model, years in rows.items()}
+        rows, label = {"At the first visit": eyes["age"], **onsets}, "Age, years"
+        caption = "Age at the first visit, and estimated age of onset."
+    else:
+        rows, label = {f"Disease age{model}": years for model, years in rows.items()}, "Years"
+        caption = "Estimated years from onset to each eye's first visit."
+    caption += " Points are medians, bars span the quartiles, and lines the middle 95% of eyes."
+    shares, places = [0.025, 0.25, 0.5, 0.75, 0.975], np.arange(len(rows))
+    quantiles = [pd.Series(values).quantile(shares) for values in rows.values()]
+    low, first, median, third, high = np.transpose(quantiles)
+    with page.chart("onset", caption, height=0.8 + 0.45 * len(rows)) as (panel,):
+        panel.ranges(places, low, high, horizontal=True)
+        panel.ranges(places, first, third, LIGHT_BLUE, 12, horizontal=True)
+        panel.points(median, places, BLACK, size=6)
+        panel.set(xlabel=label, ylim=(len(rows) - 0.4, -0.6), yticks=dict(enumerate(rows)))
 
 
 def agreement(page: Page, result: Result) -> None:
@@ -134,18 +135,19 @@ def agreement(page: Page, result: Result) -> None:
         "Expected against measured area. The orange line is perfect agreement. Fitted visits "
         f"differ from it by {number(result.summary['rmse'])} mm² (root mean square)."
     )
-    with page.figure("agreement", caption, columns=len(sets), height=3.6) as panels:
-        for axes, (title, table) in zip(panels, sets.items(), strict=True):
-            if "lower" in table and len(table) <= 400:
-                axes.vlines(table["area"], table["lower"], table["upper"], color=GREY, lw=0.4)
+    with page.chart("agreement", caption, len(sets), height=3.6) as panels:
+        for panel, (title, table) in zip(panels, sets.items(), strict=True):
+            if "lower" in table and len(table) <= MOST_INTERVALS:
+                panel.ranges(table["area"], table["lower"], table["upper"], GREY, 0.4)
                 title += " (95% intervals)"
-            cloud(axes, table["area"], table["predicted"])
-            axes.axline((0, 0), slope=1, color=ORANGE, lw=1)
-            axes.set(xlabel="Measured area, mm²", ylabel="Expected area, mm²", title=title)
+            panel.cloud(table["area"], table["predicted"])
+            ends = [0, table["area"].max()]
+            panel.line(ends, ends, ORANGE, width=1)
+            panel.set(xlabel="Measured area, mm²", ylabel="Expected area, mm²", title=title)
 
 
 def error_by_power(page: Page, result: Result) -> None:
     caption = "The fitted visits' root mean squared error at each power. The orange point is least."
-    with page.figure("error_by_lambda", caption, height=2.6) as (axes,):
-        _with_lowest(axes, result.lambda_profile["lambda"], result.lambda_profile["rmse"])
-        axes.set(xlabel=POWER, ylabel="Error, mm²")
+    with page.chart("error_by_lambda", caption, height=2.6) as (panel,):
+        _with_lowest(panel, result.lambda_profile["lambda"], result.lambda_profile["rmse"])
+        panel.set(xlabel=POWER, ylabel="Error, mm²")

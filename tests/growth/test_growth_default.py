@@ -181,7 +181,8 @@ def test_shrinking_areas_are_forecast_and_get_no_onset():
     assert "report.html" in fit.files()
 
 
-def test_imputed_eyes_keep_an_effect_and_are_forecast():
+def test_imputed_eyes_keep_an_effect_and_are_forecast(monkeypatch):
+    monkeypatch.setattr("stanprog.analyses.growth.impute.WARM_UP", 1)
     visits = simulate_atrophy(80, 1, slope_spread=0.1)
     lacking = visits["patient"].str[3:].astype(int) % 3 == 0
     gaps = visits.assign(hypercholesterolemia=visits["hypercholesterolemia"].mask(lacking))

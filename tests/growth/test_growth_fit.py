@@ -181,7 +181,7 @@ def test_the_command_writes_the_papers_figures_and_no_patient_in_the_model(
     status, said, _ = cli(
         "growth", data / "atrophy_simulated.csv", "--model", "paper", *flags, "--out", tmp_path
     )
-    assert status == 0 and "mm²/year" in said
+    assert status == 0 and "mm² per year" in said
     assert len(list(tmp_path.glob("figures/*.svg"))) == 8
     model = (tmp_path / "model.json").read_text()
     assert json.loads(model)["kind"] == "growth" and "P001" not in model

@@ -88,11 +88,11 @@ def test_a_patient_drawn_twice_counts_as_two_patients(atrophy, risks, iterated):
         eye_design=cohort.eye_design[eyes],
     )
     literal = dataclasses.replace(program, cohort=copied)
-    peak, _ = maximum.find_peak(program, iterated)
+    peak, _ = maximum.find_optimum(program, iterated)
     (point,), (converged,) = maximum.refit(program, peak, peak.point[None], weights[None])
     found, wanted = (
         program.report(point),
-        literal.report(maximum.find_peak(literal, iterated)[0].point),
+        literal.report(maximum.find_optimum(literal, iterated)[0].point),
     )
     assert converged
     for name in ("rate", "rate:hypertension", "rate:hypercholesterolemia", "noise_scale"):
@@ -103,7 +103,7 @@ def test_a_patient_drawn_twice_counts_as_two_patients(atrophy, risks, iterated):
 @pytest.mark.parametrize("iterated", [False, True])
 def test_newtons_steps_find_the_refits_that_lbfgs_does(monkeypatch, risks, iterated, grid):
     program = paper_program(simulate_atrophy(100, 4), covariates=risks)
-    peak, count = maximum.find_peak(program, iterated)[0], program.patients
+    peak, count = maximum.find_optimum(program, iterated)[0], program.patients
     starts = np.tile(peak.point, (4, 1))
     asked = {"weights": np.random.default_rng(3).multinomial(count, np.full(count, 1 / count), 4)}
     if grid:
@@ -123,7 +123,7 @@ def test_a_null_covariate_leaves_no_ridge():
     visits = simulate_atrophy(150, 1)
     visits["area"] = (visits["area"] ** 0.5 + 0.5 * visits["smoker"]) ** 2
     program = paper_program(visits, covariates="smoker", lambda_=0.5)
-    peak, _ = maximum.find_peak(program, False)
+    peak, _ = maximum.find_optimum(program, False)
     start = peak.point.copy()
     start[EFFECTS] *= -1
     (point,), (converged,) = maximum.refit(program, peak, start[None])

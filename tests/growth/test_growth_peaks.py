@@ -46,12 +46,12 @@ def test_the_true_peak_is_found_where_a_covariate_reverses_the_rate(quick, metho
 @pytest.mark.parametrize("halves", [-2, 1])
 def test_the_posterior_starts_on_the_priors_turn_of_the_angle(monkeypatch, risks, halves):
     program = paper_program(simulate_atrophy(300, 21), covariates=risks)
-    peak, _ = maximum.find_peak(program, False)
+    peak, _ = maximum.find_optimum(program, False)
     point = peak.point.copy()
     point[ANGLE] += halves * np.pi
     point[EFFECTS] *= (-1) ** halves
     monkeypatch.setattr(
-        estimate, "find_peak", lambda *_: (dataclasses.replace(peak, point=point), 0)
+        estimate, "find_optimum", lambda *_: (dataclasses.replace(peak, point=point), 0)
     )
     start = program.points(estimate._posterior_target(program).each("start"))
     assert abs(start[ANGLE] - 0.5) < np.pi / 2
@@ -62,4 +62,4 @@ def test_the_posterior_starts_on_the_priors_turn_of_the_angle(monkeypatch, risks
 def test_an_ordinary_cohort_needs_no_search(monkeypatch, risks):
     monkeypatch.delattr(maximum.Slopes, "candidates")
     program = paper_program(simulate_atrophy(60, 21), covariates=risks)
-    assert maximum.find_peak(program, False)[0].converged
+    assert maximum.find_optimum(program, False)[0].converged

@@ -44,7 +44,7 @@ class GrowthData:
         return self.prepared.visits
 
     @functools.cached_property
-    def unseen(self) -> Floats:
+    def since_zero(self) -> Floats:
         """Years from each eye's last area of 0 to its first lesion, or 0 if it had none."""
         return delays(self.visits, BEFORE_LESION, "max")
 

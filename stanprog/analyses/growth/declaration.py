@@ -28,8 +28,11 @@ REFERENCES = {
 
 def _methods(summary: Facts, said: Facts) -> str:
     paper = summary.get("model", "paper") == "paper"
-    power = "estimated" + " from the residual likelihood of the eyes' own lines" * (not paper)
-    power = power if said["lambda"] == "None" else f"fixed at {said['lambda']}"
+    power = "estimated"
+    if said["lambda"] != "None":
+        power = f"fixed at {said['lambda']}"
+    elif not paper:
+        power += " from the residuals about the eyes' own lines, allowing for gross errors"
     text = f"Growth of {said['outcome']} was modelled on a Box-Cox scale, with the power {power}"
     if paper:
         slopes = " and random slopes" * (said["random_slope"] == "True")
@@ -46,15 +49,17 @@ def _methods(summary: Facts, said: Facts) -> str:
             text += f" Each visit's level depended on {said['visit_covariates']}."
         text += " Intervals for rates allowed for the sampling of patients by a sandwich."
     if said["covariates"]:
-        missing = (
-            f"imputed {said['imputations']} times" if said["imputations"] != "0" else "left out"
-        )
-        text += (
-            f" {'The rate' if paper else 'Level and rate'} depended on {said['covariates']}; eyes "
-            f"with missing values were {missing}."
-        )
-    text += question_text(said)
-    return f"{text} {inference_text(summary, said)} Onset was an area of {said['onset_area']} mm²."
+        text += f" {'The rate' if paper else 'Level and rate'} depended on {said['covariates']}."
+        if summary.get("imputations"):
+            text += f" Missing covariates were imputed {summary['imputations']} times."
+        elif said["imputations"] == "0":
+            text += " Only eyes with every covariate were used."
+    text += f"{question_text(said)} {inference_text(summary, said)}"
+    if summary.get("bootstrap"):
+        text += f" Risk factors' intervals came from {summary['bootstrap']} samples of patients."
+    if summary.get("disease_age_mean") is not None:
+        text += f" Onset was an area of {said['onset_area']} mm²."
+    return text
 
 
 _WHOLE = ("population", "lambda_profile", "risk_factors", "comparison", "npml", "npml_profile")

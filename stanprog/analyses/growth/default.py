@@ -24,10 +24,11 @@ from stanprog.analyses.growth.summaries import (
     with_clinical,
     worst_diagnostics,
 )
-from stanprog.analyses.growth.transformation import Power
+from stanprog.analyses.growth.transformation import PowerEstimate
 from stanprog.core.arrays import Flags, Floats, Z
 from stanprog.core.bundle import Bundle
 from stanprog.engine.cache import cached
+from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
 from stanprog.mixed.assess import assess, fitted_values
 from stanprog.mixed.averages import by_patient
@@ -83,9 +84,13 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
     draws, estimates = public(draws), public(estimates) if estimates else None
     tables = {"population": _population(joint, parts, estimates or draws, draws)}
     tables["lambda_profile"] = profile
+    in_per_cent = []
     if variant.design.eye_columns:
         tables["risk_factors"] = risk_factors(estimates or draws, draws, at_area)
-    if options.checks and (held := _holdout(sample, joint, options)) is not None:
+        in_per_cent = sentences.in_per_cent(tables["risk_factors"], prepared)
+    with progress("Checking forecasts of the last visits" * options.checks):
+        held = _holdout(sample, joint, options) if options.checks else None
+    if held is not None:
         tables["holdout"] = held.assign(line=np.flatnonzero(sampled[areas.eye])[held["line"]])
 
     answers = _answers(prepared, parts[0], tables, options)
@@ -105,12 +110,7 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
         {n: draws[n] for n in tables["population"]["parameter"]} if first.draws else None,
         {"untransformed": {"fitted": (areas.outcome - raw)[followed], "residual": raw[followed]}},
         [*prepared.notes[len(data.prepared.notes) :], *answers.notes],
-        answers.sentences
-        + (
-            sentences.in_per_cent(tables["risk_factors"], prepared)
-            if "risk_factors" in tables
-            else []
-        ),
+        answers.sentences + in_per_cent,
     )
 
 
@@ -145,9 +145,9 @@ def _sampled(cohort: Cohort, seed: int) -> Flags:
     return sampled
 
 
-def _chosen(best: Power, options: GrowthOptions) -> Power:
+def _chosen(best: PowerEstimate, options: GrowthOptions) -> PowerEstimate:
     if options.lambda_ is not None:
-        return Power(options.lambda_)
+        return PowerEstimate(options.lambda_)
     transformation.require_known(best)
     return best
 
@@ -203,8 +203,8 @@ def _joint_draws(joint: Joint, parts: Sequence[Part], seed: int) -> tuple[Draws,
     """Draws on the working scale with `lambda` and `mean_rate`, and any likelihood estimates."""
     rng, variant, each = np.random.default_rng(seed), joint.variant, []
     for cohort, found, assessed in parts:
-        few, heights = found.wide or found.few, assessed["patient_log_likelihood"]
-        draws = with_sandwich(many_draws(found, rng), few, heights)
+        few, log_densities = found.wide or found.few, assessed["patient_log_likelihood"]
+        draws = with_sandwich(many_draws(found, rng), few, log_densities)
         shape, size = draws["slope"].shape, draws["slope"].size
         which = ((rng.permutation(size) + 0.5) * DRAWN_POWERS / size).astype(int)
         powers = joint.power.spaced(DRAWN_POWERS)[which].reshape(shape)

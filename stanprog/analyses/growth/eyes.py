@@ -71,7 +71,7 @@ class Question:
     """Times are on each eye's own clock, which starts `delays` years before its first lesion.
 
     `future` has the visits to forecast. `direction` is -1 when the cohort's areas shrink.
-    `unseen` has the years from each eye's last area of 0 to its first lesion, or 0 if it had none.
+    `since_zero` has the years from each eye's last area of 0, if any, to its first lesion.
     """
 
     onset_area: float = ONSET_AREA
@@ -81,7 +81,7 @@ class Question:
     ages: Floats | None = None
     until: float | None = None
     future: Cohort | None = None
-    unseen: Floats | None = None
+    since_zero: Floats | None = None
 
 
 def score(
@@ -89,14 +89,14 @@ def score(
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A line per eye, and a line per forecast."""
     delays = np.zeros(cohorts[0].eyes) if question.delays is None else question.delays
-    unseen = np.zeros(len(delays)) if question.unseen is None else question.unseen
+    since_zero = np.zeros(len(delays)) if question.since_zero is None else question.since_zero
     future = question.future or cohorts[0].at(np.zeros(0, int), np.zeros(0))
     eyes, forecasts = [], []
     for drawn in model.samples(cohorts):
         own = slice(drawn.first, drawn.first + len(drawn.level))
         if delays[own].any():
             drawn = drawn._replace(level=drawn.level - drawn.rate * delays[own, None])
-        eyes.append(_of_eyes(drawn, question, delays[own], unseen[own]))
+        eyes.append(_of_eyes(drawn, question, delays[own], since_zero[own]))
         rows = np.arange(*np.searchsorted(future.eye, [own.start, own.stop]))
         for some in np.array_split(rows, len(rows) // FORECASTS_AT_ONCE + 1):
             forecasts.append(_forecasts(drawn, future, some, question, model.power >= 0))
@@ -107,7 +107,7 @@ def score(
     if (lines := model.plug_in(cohorts)) is not None:
         level, rate = lines[0] - lines[1] * delays, lines[1]
         age = disease_ages(level, rate, model.power, question.onset_area)
-        age = np.where((unseen > 0) & ~(age <= unseen - delays), table["disease_age"], age)
+        age = np.where((since_zero > 0) & ~(age <= since_zero - delays), table["disease_age"], age)
         table = table.assign(intercept=level, rate=rate, disease_age=age)
     return _with_onset(table, question), forecast
 
@@ -116,23 +116,23 @@ def disease_ages(level: Floats, rate: Floats, power: float, onset_area: float) -
     return (level - boxcox.transform(onset_area, power)) / np.where(rate > 0, rate, np.nan)
 
 
-def _after_empty_visits(ages: Floats, delays: Floats, unseen: Floats) -> Floats:
+def _after_empty_visits(ages: Floats, delays: Floats, since_zero: Floats) -> Floats:
     """Disease ages that reach back past an area of 0 are spread evenly up to the first lesion."""
-    early = (unseen > 0)[:, None] & (ages > (unseen - delays)[:, None])
+    early = (since_zero > 0)[:, None] & (ages > (since_zero - delays)[:, None])
     if not early.any():
         return ages
     share = early.cumsum(axis=1) / (early.sum(axis=1, keepdims=True) + 1)
-    return np.where(early, unseen[:, None] * share - delays[:, None], ages)
+    return np.where(early, since_zero[:, None] * share - delays[:, None], ages)
 
 
 def _of_eyes(
-    drawn: Samples, question: Question, delays: Floats, unseen: Floats
+    drawn: Samples, question: Question, delays: Floats, since_zero: Floats
 ) -> dict[str, Floats]:
     sampled = {"rate": drawn.rate}
     if question.at_area:
         sampled["sqrt_area_rate"] = drawn.rate * boxcox.to_root(question.at_area, drawn.power)
     sampled["disease_age"] = _after_empty_visits(
-        -drawn.crossing(question.onset_area), delays, unseen
+        -drawn.crossing(question.onset_area), delays, since_zero
     )
     if question.until is not None:
         sampled["years_until"] = drawn.crossing(question.until, question.direction)

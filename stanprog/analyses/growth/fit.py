@@ -67,7 +67,12 @@ def _fit_one(data: Source, **options: Any) -> Result:
 def _tables(data: GrowthData, fit: Fit, at_area: float) -> dict[str, pd.DataFrame]:
     cohort, direction = fit.cohorts[0], direction_of(fit.stored["parameters"])
     asked = Question(
-        fit.options.onset_area, at_area, direction, data.delays, data.ages, unseen=data.unseen
+        fit.options.onset_area,
+        at_area,
+        direction,
+        data.delays,
+        data.ages,
+        since_zero=data.since_zero,
     )
     with progress("Scoring the eyes"):
         key = [fit.model, fit.cohorts, asked]
@@ -131,9 +136,9 @@ def _stored_visits(data: GrowthData, fit: Fit) -> pd.DataFrame:
     table, delay = stored_visits(data.prepared)["visits"], data.delays[cohort.eye]
     _fill_imputed(table, data, np.mean([each.eye_design for each in fit.cohorts], axis=0))
     first = np.flatnonzero((cohort.order == 0) & (delay > 0))
-    unseen = data.unseen[cohort.eye[first]]
-    again = unseen < delay[first]
-    waited, before = np.r_[first, first[again]], np.r_[delay[first], unseen[again]]
+    since_zero = data.since_zero[cohort.eye[first]]
+    again = since_zero < delay[first]
+    waited, before = np.r_[first, first[again]], np.r_[delay[first], since_zero[again]]
     zeros = table.iloc[waited].assign(**{options.outcome: 0.0})
     zeros[OWN["time"]] -= before
     if data.ages is not None and options.age not in table:

@@ -56,8 +56,8 @@ def _chain(
         log_likelihoods = refit(dataclasses.replace(cohort, eye_design=design), rng)
         # The current values are among the candidates, which makes the step a valid Gibbs step.
         options = np.array([design[lacking], *proposer.draw(np.flatnonzero(lacking), PROPOSALS)])
-        heights = log_likelihoods(_copies(part, options)).reshape(len(options), -1)
-        chosen = (heights + rng.gumbel(size=heights.shape)).argmax(axis=0)
+        log_densities = log_likelihoods(_copies(part, options)).reshape(len(options), -1)
+        chosen = (log_densities + rng.gumbel(size=log_densities.shape)).argmax(axis=0)
         design = design.copy()
         design[lacking] = options[chosen[part.patient], np.arange(part.eyes)]
         yield design

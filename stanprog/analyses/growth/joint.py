@@ -16,7 +16,7 @@ import numpy as np
 
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.summaries import TABLE_DRAWS
-from stanprog.analyses.growth.transformation import Power
+from stanprog.analyses.growth.transformation import PowerEstimate
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
 from stanprog.engine.cache import cached
@@ -64,12 +64,12 @@ def _link(name: str) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
 
 @dataclasses.dataclass(frozen=True)
 class Joint:
-    """`drift` is how each parameter's unbounded value moves for a unit of λ."""
+    """`sensitivity` is how each parameter's unbounded value moves for a unit of λ."""
 
     variant: Variant
     scale: WorkingScale
-    power: Power
-    drift: Mapping[str, float]
+    power: PowerEstimate
+    sensitivity: Mapping[str, float]
 
     @classmethod
     def of(
@@ -77,7 +77,7 @@ class Joint:
         cohort: Cohort,
         variant: Variant,
         scale: WorkingScale,
-        power: Power,
+        power: PowerEstimate,
         options: GrowthOptions,
     ) -> Joint:
         if not power.sd:
@@ -85,20 +85,22 @@ class Joint:
 
         def compute() -> Bundle:
             task = partial(_mode, cohort, variant, scale, options.priors())
-            low, high = spread(task, power.limits, "Following the fit along λ")
+            low, high = spread(
+                task, power.limits, "Allowing for the uncertainty of the Box-Cox power"
+            )
             width = power.limits[1] - power.limits[0]
             moving = [name for name in variant.parameters if name not in SHAPES]
             return {n: float((_link(n)[0](high[n]) - _link(n)[0](low[n])) / width) for n in moving}
 
         key = [cohort, variant, scale, power, options.priors()]
-        return cls(variant, scale, power, cached("growth-drift", key, compute)[0])
+        return cls(variant, scale, power, cached("growth-sensitivity", key, compute)[0])
 
     def moved(self, draws: Draws, power: Any) -> dict[str, Any]:
         """Draws of the fit, at other powers and still on the working scale."""
         moved = dict(draws)
-        for name, drift in self.drift.items():
+        for name, sensitivity in self.sensitivity.items():
             unbounded, back = _link(name)
-            moved[name] = back(unbounded(draws[name]) + drift * (power - self.power.estimate))
+            moved[name] = back(unbounded(draws[name]) + sensitivity * (power - self.power.estimate))
         return moved
 
     def on_box_cox(self, draws: Draws, power: Any) -> dict[str, Any]:

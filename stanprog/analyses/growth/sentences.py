@@ -37,16 +37,17 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
     text = (
         f"In {counted(figures['eyes'], 'eye')} of {counted(figures['patients'], 'patient')}, a "
         f"lesion of {figures['at_area']:g} mm² {'changes' if shrinks else 'grows'} by "
-        f"{quoted('area_rate', ' mm²/year')}, or {quoted('sqrt_area_rate', ' mm/year')} in √area. "
-        f"The Box-Cox power λ is {power}."
+        f"{quoted('area_rate', ' mm² per year')}, or "
+        f"{quoted('sqrt_area_rate', ' mm per year')} in √area."
+        f"\nThe Box-Cox power λ, which is 0.5 when a lesion's radius changes steadily, is {power}."
     )
     if shrinks:
-        return f"{text} Areas shrink, so they have no onset."
+        return f"{text}\nAreas shrink, so they have no onset."
     mean, median = (figures.get(f"onset_age_{name}", np.nan) for name in ("mean", "median"))
     if min(mean, median) > 0:
-        return f"{text} The mean age of onset is {mean:.1f} years, and the median {median:.1f}."
+        return f"{text}\nThe mean age of onset is {mean:.1f} years, and the median {median:.1f}."
     if 0 < (age := figures["disease_age_median"]) < OLDEST:
-        return f"{text} The median lesion was {age:.1f} years old at its first visit."
+        return f"{text}\nThe median lesion was {age:.1f} years old at its first visit."
     return text
 
 
@@ -56,7 +57,10 @@ def effects(risk_factors: pd.DataFrame) -> list[str]:
         f"{interval(row.mm_per_year, row.mm_per_year_lower, row.mm_per_year_upper)}"
         for row in risk_factors[1:].itertuples()
     ]
-    return [f"Effects on the rate, in mm per year: {_first_few(each)}.", *in_per_cent(risk_factors)]
+    return [
+        f"Effects on the growth in √area, in mm per year: {_first_few(each)}.",
+        *in_per_cent(risk_factors),
+    ]
 
 
 def in_per_cent(risk_factors: pd.DataFrame, prepared: Prepared | None = None) -> list[str]:
@@ -71,7 +75,9 @@ def in_per_cent(risk_factors: pd.DataFrame, prepared: Prepared | None = None) ->
         "{} {:+.1f}% ({:+.1f} to {:+.1f})".format(name, *rows.loc[f"rate:{name}", "percent":])
         for name in names
     ]
-    return [f"In per cent of the reference eye's rate: {_first_few(each)}."] * bool(each)
+    return [
+        f"In per cent of the growth at the covariates' reference values: {_first_few(each)}."
+    ] * bool(each)
 
 
 def _first_few(each: list[str]) -> str:

@@ -42,7 +42,7 @@ GROSS_CHANCE, GROSS_SD = 0.1, 30.0
 
 
 @dataclasses.dataclass(frozen=True)
-class Power:
+class PowerEstimate:
     """λ is taken as normal. An `sd` of 0 fixes it."""
 
     estimate: float
@@ -88,8 +88,8 @@ class ResidualLikelihood:
             return top + np.log(total), (parts / total).ravel() @ scores
 
         def objective(point: Floats) -> tuple[float, Floats]:
-            heights, gradient = mixture(point)
-            return -heights.sum() / self.df.sum(), -gradient / self.df.sum()
+            log_densities, gradient = mixture(point)
+            return -log_densities.sum() / self.df.sum(), -gradient / self.df.sum()
 
         pooled, size = np.log(squares[0].sum() / self.df.sum()) / 2, 1 + self.varying
         bounds = [(pooled - 15, pooled + 2), (0, np.log(MAX_DF))][:size]
@@ -110,7 +110,7 @@ class ResidualLikelihood:
         return np.array([whole, whole - extreme * (1 - GROSS_SD**-2)])
 
 
-def estimate_power(cohort: Cohort, variant: Variant) -> Power:
+def estimate_power(cohort: Cohort, variant: Variant) -> PowerEstimate:
     """The SD is the larger of the curvature's and the sandwich's by patient, widened as for t."""
 
     def compute() -> dict[str, Any]:
@@ -129,10 +129,10 @@ def estimate_power(cohort: Cohort, variant: Variant) -> Power:
         sd = np.sqrt(max(information, float(scores @ scores) * (1 + 1 / df))) / information
         return {"estimate": float(best), "sd": float(sd * special.stdtrit(df, 0.975) / Z)}
 
-    return Power(**cached("growth-power", [cohort, variant], compute)[0])
+    return PowerEstimate(**cached("growth-power", [cohort, variant], compute)[0])
 
 
-def require_known(power: Power) -> None:
+def require_known(power: PowerEstimate) -> None:
     if not (power.sd < MOST_SD and abs(power.estimate) < HIGHEST_LAMBDA - STEP):
         raise InputError(
             "These areas do not say which Box-Cox power suits them. Fix it with --lambda: 0.5 is "
@@ -141,22 +141,22 @@ def require_known(power: Power) -> None:
 
 
 def profile(
-    cohort: Cohort, variant: Variant, best: Power, options: GrowthOptions
+    cohort: Cohort, variant: Variant, best: PowerEstimate, options: GrowthOptions
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of lambda_profile.csv, and its part of the summary."""
     places = grid_places(options, [(best.estimate, best.sd)])
     powers = (np.array(places) * options.lambda_step).round(10)
 
     def compute() -> dict[str, Any]:
-        height = partial(_total, ResidualLikelihood(cohort, variant))
-        return {"heights": np.array(spread(height, powers, "Profiling λ"))}
+        total = partial(_total, ResidualLikelihood(cohort, variant))
+        return {"totals": np.array(spread(total, powers, "Comparing the Box-Cox powers"))}
 
-    heights = cached("growth-profile", [cohort, variant, powers], compute)[0]["heights"]
+    totals = cached("growth-profile", [cohort, variant, powers], compute)[0]["totals"]
     parameters = 1 + variant.varying + len(variant.design.fixed_names)
-    table = {"lambda": powers, "log_likelihood": heights, "aic": 2 * (parameters - heights)}
+    table = {"lambda": powers, "log_likelihood": totals, "aic": 2 * (parameters - totals)}
     figures = dict(zip(("best", "lower", "upper"), (best.estimate, *best.limits), strict=True))
     widened = places != grid_places(options, [])
-    return pd.DataFrame(table | {"converged": np.isfinite(heights)}), figures | {"widened": widened}
+    return pd.DataFrame(table | {"converged": np.isfinite(totals)}), figures | {"widened": widened}
 
 
 def _total(likelihood: ResidualLikelihood, power: float) -> float:

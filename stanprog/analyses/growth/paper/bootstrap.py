@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.analyses.growth.paper import maximum
-from stanprog.analyses.growth.paper.maximum import Peak
+from stanprog.analyses.growth.paper.maximum import Optimum
 from stanprog.analyses.growth.paper.program import Program
 from stanprog.core.arrays import Flags, Floats
 from stanprog.engine.cache import cached
@@ -26,7 +26,7 @@ def default_samples(program: Program) -> int:
 
 
 def resample(
-    programs: Sequence[Program], peaks: Sequence[Peak], samples: int, seed: int
+    programs: Sequence[Program], optima: Sequence[Optimum], samples: int, seed: int
 ) -> tuple[pd.DataFrame, bool]:
     """A row of parameters per sample, and whether all came from the cache.
 
@@ -34,24 +34,24 @@ def resample(
     """
     size = int(np.clip(WEIGHTS_PER_RUN // programs[0].patients, 1, MOST_PER_RUN))
     runs = []
-    for number, (program, peak) in enumerate(zip(programs, peaks, strict=True)):
+    for number, (program, optimum) in enumerate(zip(programs, optima, strict=True)):
         own = range(number, samples, len(programs))
-        runs += [(program, peak, list(own[i : i + size])) for i in range(0, len(own), size)]
+        runs += [(program, optimum, list(own[i : i + size])) for i in range(0, len(own), size)]
     parts = spread(partial(_run, seed), runs, f"Bootstrap: {samples:,} samples")
     return pd.concat(table for table, _ in parts).sort_index(), all(hit for _, hit in parts)
 
 
-def _run(seed: int, run: tuple[Program, Peak, list[int]]) -> tuple[pd.DataFrame, bool]:
-    program, peak, numbers = run
+def _run(seed: int, run: tuple[Program, Optimum, list[int]]) -> tuple[pd.DataFrame, bool]:
+    program, optimum, numbers = run
 
     def compute() -> dict[str, Any]:
         generators = (np.random.default_rng([seed, number]) for number in numbers)
         weights = np.array([draw_patients(rng, program.patients) for rng in generators])
-        starts = np.tile(peak.point, (len(numbers), 1))
-        points, converged = maximum.refit(program, peak, starts, weights)
+        starts = np.tile(optimum.point, (len(numbers), 1))
+        points, converged = maximum.refit(program, optimum, starts, weights)
         return {"points": points, "converged": converged, "whole": _whole(program, weights)}
 
-    key = [maximum.ingredients(program), peak, seed, numbers]
+    key = [maximum.ingredients(program), optimum, seed, numbers]
     found, hit = cached("growth-bootstrap", key, compute)
     columns = program.report(found["points"]) | {n: found[n] for n in ("converged", "whole")}
     return pd.DataFrame(columns, numbers), hit

@@ -14,7 +14,7 @@ from stanprog.analyses.growth.data import can_fit
 from stanprog.analyses.growth.fitted import forecast_held_out, last_visits
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.paper.estimate import by_likelihood
-from stanprog.analyses.growth.paper.maximum import find_peak
+from stanprog.analyses.growth.paper.maximum import find_optimum
 from stanprog.analyses.growth.paper.npml import npml_profile
 from stanprog.analyses.growth.paper.posterior import PaperModel
 from stanprog.analyses.growth.paper.program import LAMBDA, Program
@@ -36,16 +36,16 @@ def compare_models(programs: Sequence[Program], options: GrowthOptions) -> pd.Da
 
 
 def _judged(programs: Sequence[Program], iterated: bool) -> dict[str, Any]:
-    peaks = [peak for peak, _ in spread(partial(find_peak, iterated=iterated), programs)]
-    height, first = np.mean([peak.log_likelihood for peak in peaks]), programs[0]
+    optima = [optimum for optimum, _ in spread(partial(find_optimum, iterated=iterated), programs)]
+    height, first = np.mean([optimum.log_likelihood for optimum in optima]), programs[0]
     return {
         "covariates": bool(first.columns),
         "random_slope": first.random_slope,
-        "lambda": np.mean([peak.point[LAMBDA] for peak in peaks]),
+        "lambda": np.mean([optimum.point[LAMBDA] for optimum in optima]),
         "log_likelihood": height,
         "parameters": first.parameter_count,
         "aic": 2 * (first.parameter_count - height),
-        "converged": all(peak.converged for peak in peaks),
+        "converged": all(optimum.converged for optimum in optima),
     }
 
 
@@ -55,16 +55,17 @@ def holdout(program: Program, options: GrowthOptions) -> pd.DataFrame | None:
     if not held.any():
         return None
     shorter = dataclasses.replace(program, cohort=cohort.only_visits(~held))
-    peak, _ = find_peak(shorter, options.method == "iterated")
-    if not peak.converged:
+    optimum, _ = find_optimum(shorter, options.method == "iterated")
+    if not optimum.converged:
         return None
 
     def compute() -> dict[str, Any]:
-        estimate = by_likelihood([shorter], [peak], options.seed)
+        estimate = by_likelihood([shorter], [optimum], options.seed)
         model = PaperModel(estimate.points, estimate.draws, "ml")
         return {"table": forecast_held_out(model, cohort, held)}
 
-    return cached("growth-holdout", [cohort, program.free, peak, options.seed], compute)[0]["table"]
+    key = [cohort, program.free, optimum, options.seed]
+    return cached("growth-holdout", key, compute)[0]["table"]
 
 
 def npml(program: Program, powers: Floats, options: GrowthOptions) -> pd.DataFrame:

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.paper.maximum import Peak, find_peak
+from stanprog.analyses.growth.paper.maximum import Optimum, find_optimum
 from stanprog.analyses.growth.paper.population import Parameters
 from stanprog.analyses.growth.paper.program import ANGLE, EFFECTS, EYE, PATIENT, SCALES, Program
 from stanprog.analyses.growth.paper.starts import may_change_sign
@@ -68,16 +68,18 @@ def _thinned(draws: Mapping[str, Floats], count: int) -> dict[str, Floats]:
 
 
 def by_likelihood(
-    programs: Sequence[Program], peaks: Sequence[Peak], seed: int, area: float = 1.0
+    programs: Sequence[Program], optima: Sequence[Optimum], seed: int, area: float = 1.0
 ) -> Estimate:
     """Intervals come from the normal approximation. Mixing the imputations' is Rubin's rule."""
-    rng, fits = np.random.default_rng(seed), list(zip(programs, peaks, strict=True))
+    rng, fits = np.random.default_rng(seed), list(zip(programs, optima, strict=True))
 
     def draws(count: int) -> dict[str, Floats]:
         each = -(-count // len(fits))
-        return _interleaved([p.report(peak.draws(rng, each), peak.point) for p, peak in fits])
+        return _interleaved(
+            [p.report(optimum.draws(rng, each), optimum.point) for p, optimum in fits]
+        )
 
-    points = _interleaved([program.report(peak.point) for program, peak in fits])
+    points = _interleaved([program.report(optimum.point) for program, optimum in fits])
     kept = Parameters(draws(KEPT_DRAWS), programs[0].columns)
     many = with_clinical(draws(TABLE_DRAWS), area)
     table = describe(with_clinical(points, area), many)
@@ -87,7 +89,7 @@ def by_likelihood(
         kept,
         table.assign(**dict.fromkeys(DIAGNOSTICS, np.nan)),
         "ml",
-        [] if all(peak.converged for peak in peaks) else [failure],
+        [] if all(optimum.converged for optimum in optima) else [failure],
         many=many,
     )
 
@@ -139,7 +141,7 @@ def _sample(options: GrowthOptions, area: float, program: Program) -> tuple[Post
 
 
 def _from(program: Program, point: Floats) -> Target:
-    """The posterior, starting at `point`. Its scales are positive, where a peak's are signed."""
+    """The posterior, starting at `point`. Its scales are positive; an optimum's are signed."""
     start = point.copy()
     for first in (EYE.start, PATIENT.start):
         start[first + 1] *= np.copysign(1, start[first])
@@ -150,24 +152,24 @@ def _from(program: Program, point: Floats) -> Target:
 def _posterior_target(program: Program) -> Target:
     """Half a turn of the angle with the effects reversed has the same likelihood and another prior.
 
-    A climb from no effect may end half a turn from the prior's centre, so where the data fix
-    the angle the start is the likelihood's peak. Where a rate may change sign (see starts.py) it is
+    A search from no effect may end half a turn from the prior's centre, so where the data fix the
+    angle the start is the likelihood's maximum. Where a rate may change sign (see starts.py) it is
     whichever start's mode holds the most mass.
     """
     plain = program.guess()
     if not program.columns:
         return _from(program, plain)
-    peak, _ = find_peak(program, False)
-    turns = (plain[ANGLE] - peak.point[ANGLE]) / np.pi
+    optimum, _ = find_optimum(program, False)
+    turns = (plain[ANGLE] - optimum.point[ANGLE]) / np.pi
 
     def turned(halves: float) -> Target:
-        point = peak.point.copy()
+        point = optimum.point.copy()
         point[ANGLE] += halves * np.pi
         point[EFFECTS] *= (-1) ** halves
         return _from(program, point)
 
-    if not may_change_sign(program, peak.point):
-        known = peak.converged and np.linalg.norm(peak.root[ANGLE]) < KNOWN_ANGLE
+    if not may_change_sign(program, optimum.point):
+        known = optimum.converged and np.linalg.norm(optimum.root[ANGLE]) < KNOWN_ANGLE
         return turned(np.round(turns)) if known else _from(program, plain)
     targets = [_from(program, plain), turned(np.floor(turns)), turned(np.ceil(turns))]
 

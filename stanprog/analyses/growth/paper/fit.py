@@ -18,7 +18,7 @@ from stanprog.analyses.growth.impute import impute
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.paper import bootstrap, checks, grid
 from stanprog.analyses.growth.paper.estimate import Estimate, bayesian, by_likelihood
-from stanprog.analyses.growth.paper.maximum import Peak, find_peak
+from stanprog.analyses.growth.paper.maximum import Optimum, find_optimum
 from stanprog.analyses.growth.paper.npml import best_powers
 from stanprog.analyses.growth.paper.posterior import (
     PaperModel,
@@ -61,8 +61,8 @@ def programs_for(data: GrowthData, options: GrowthOptions) -> list[Program]:
 
     def refit(complete: Cohort, rng: np.random.Generator) -> Callable[[Cohort], Floats]:
         current = program.with_design(complete.eye_design)
-        peak, _ = find_peak(current, False)
-        drawn = current.population(peak.draws(rng, 1), peak.point)
+        optimum, _ = find_optimum(current, False)
+        drawn = current.population(optimum.draws(rng, 1), optimum.point)
         return lambda other: patient_log_likelihoods(other, drawn)
 
     model = [program.random_slope, program.power]
@@ -73,7 +73,7 @@ def programs_for(data: GrowthData, options: GrowthOptions) -> list[Program]:
 def fit_paper(data: GrowthData, options: GrowthOptions, area: float) -> Fit:
     programs = programs_for(data, options)
     cohorts, columns = [program.cohort for program in programs], programs[0].columns
-    found = spread(partial(find_peak, iterated=options.method == "iterated"), programs)
+    found = spread(partial(find_optimum, iterated=options.method == "iterated"), programs)
     searched = grid.search(programs, options)
     likelihood, figures = _likelihood_fit(programs, [p for p, _ in found], searched, options, area)
     estimate = bayesian(programs, options, area) if options.bayesian else likelihood
@@ -120,20 +120,20 @@ def fit_paper(data: GrowthData, options: GrowthOptions, area: float) -> Fit:
 
 def _likelihood_fit(
     programs: Sequence[Program],
-    peaks: Sequence[Peak],
+    optima: Sequence[Optimum],
     searched: grid.Grid,
     options: GrowthOptions,
     area: float,
 ) -> tuple[Estimate, dict[str, Any]]:
     """Intervals are the bootstrap's when there is one, and for λ the profile's."""
-    estimate = by_likelihood(programs, peaks, options.seed, area)
+    estimate = by_likelihood(programs, optima, options.seed, area)
     table, many, problems, hit = estimate.table, estimate.many, list(estimate.problems), True
     count = (
         bootstrap.default_samples(programs[0]) if options.bootstrap is None else options.bootstrap
     )
     counts = {"bootstrap": count, "bootstrap_failed": 0, "bootstrap_incomplete": 0}
     if count:
-        samples, hit = bootstrap.resample(programs, peaks, count, options.seed)
+        samples, hit = bootstrap.resample(programs, optima, count, options.seed)
         converged, whole = samples.pop("converged"), samples.pop("whole")
         failed = int((whole & ~converged).sum())
         counts |= {"bootstrap_failed": failed, "bootstrap_incomplete": int((~whole).sum())}
@@ -169,7 +169,7 @@ def _checks(
 
 def _ages_without_covariates(program: Program, onset_area: float) -> Floats:
     bare = program.without_covariates()
-    points = bare.population(find_peak(bare, False)[0].point)
+    points = bare.population(find_optimum(bare, False)[0].point)
     level, rate = fitted_lines([bare.cohort], points)
     return disease_ages(level, rate, points["lambda"].item(), onset_area)
 

@@ -12,7 +12,7 @@ import pandas as pd
 from stanprog.analyses.growth.fitted import root_mean_square
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.paper import profile
-from stanprog.analyses.growth.paper.maximum import find_peak
+from stanprog.analyses.growth.paper.maximum import find_optimum
 from stanprog.analyses.growth.paper.posterior import fitted_visits
 from stanprog.analyses.growth.paper.program import LAMBDA, Program
 from stanprog.analyses.growth.transformation import grid_places
@@ -39,12 +39,14 @@ def search(programs: Sequence[Program], options: GrowthOptions) -> Grid:
     if models[0].columns:
         models.append(models[0].without_covariates())
     step, iterated = options.lambda_step, options.method == "iterated"
-    with progress("Profiling λ"):
-        peaks = [peak for peak, _ in spread(partial(find_peak, iterated=iterated), models)]
+    with progress("Comparing the Box-Cox powers"):
+        optima = [
+            optimum for optimum, _ in spread(partial(find_optimum, iterated=iterated), models)
+        ]
         places = grid_places(
-            options, [(p.point[LAMBDA], float(np.linalg.norm(p.root[LAMBDA]))) for p in peaks]
+            options, [(p.point[LAMBDA], float(np.linalg.norm(p.root[LAMBDA]))) for p in optima]
         )
-        found = profile.fit_grids(models, peaks, places, step)
+        found = profile.fit_grids(models, optima, places, step)
     powers, own = found[0].powers, found[:count]
     table = pd.DataFrame({"lambda": powers, **_fit_columns(models[0], own, "")})
     # The error hardly depends on the imputation, so the first one serves.
@@ -54,12 +56,12 @@ def search(programs: Sequence[Program], options: GrowthOptions) -> Grid:
     if first.columns:
         table = table.assign(**_fit_columns(models[-1], found[-1:], "_no_covariates"))
     if 1 not in powers:
-        linear = profile.fit_powers(first, peaks[0], np.ones(1)).points
+        linear = profile.fit_powers(first, optima[0], np.ones(1)).points
         fits.append(fitted_visits(cohorts, first.population(linear)))
     return Grid(
         table.assign(converged=np.all([each.converged for each in found], axis=0)),
-        float(np.mean([peak.point[LAMBDA] for peak in peaks[:count]])),
-        np.mean([profile.interval(*pair) for pair in zip(own, peaks, strict=False)], axis=0),
+        float(np.mean([optimum.point[LAMBDA] for optimum in optima[:count]])),
+        np.mean([profile.interval(*pair) for pair in zip(own, optima, strict=False)], axis=0),
         sum(each.computed for each in found),
         places != grid_places(options, []),
         fits[[*powers, 1].index(1)],

@@ -29,12 +29,12 @@ TOLERANCE = 1e-6
 # The iteration ends when no covariate's effect moves by more than this many standard errors.
 SETTLED = 0.01
 MAX_ITERATIONS, NEWTON_STEPS = 50, 30
-# Where there may be several peaks: the most rounds of the search, and the climbs in each.
-SEARCHES, RIVALS = 5, 4
+# Where there may be several optima: the most rounds of the search, and the searches in each.
+SEARCHES, STARTS = 5, 4
 
 
 @dataclasses.dataclass(frozen=True)
-class Peak:
+class Optimum:
     """One fit. Its covariance is `root @ root.T`.
 
     `step_root` is the same within one step of the paper's iteration, and None for a direct fit.
@@ -59,40 +59,42 @@ def ingredients(program: Program) -> list[Any]:
     return [program.data, program.log_unit]
 
 
-def find_peak(program: Program, iterated: bool) -> tuple[Peak, bool]:
+def find_optimum(program: Program, iterated: bool) -> tuple[Optimum, bool]:
     """The fit, and whether it came from the cache. Without covariates nothing needs iterating."""
     iterated = iterated and bool(program.columns)
 
     def compute() -> dict[str, Any]:
-        point, root, converged = _highest(program)
-        peak = Peak(point, root, np.nan, converged)
+        point, root, converged = _global_maximum(program)
+        optimum = Optimum(point, root, np.nan, converged)
         if iterated:
             start, working = _to_step(point[None])
-            _, step_root, _ = _climb(program, start[0], working=working)
-            peak = dataclasses.replace(peak, step_root=step_root)
-            (point,), (converged,) = refit(program, peak, point[None])
+            _, step_root, _ = _maximise(program, start[0], working=working)
+            optimum = dataclasses.replace(optimum, step_root=step_root)
+            (point,), (converged,) = refit(program, optimum, point[None])
         height = float(log_likelihoods(program, point[None])[0])
         converged = bool(converged and np.isfinite(height))
-        return vars(peak) | {"point": point, "log_likelihood": height, "converged": converged}
+        return vars(optimum) | {"point": point, "log_likelihood": height, "converged": converged}
 
     key = fingerprint([ingredients(program), iterated])
-    if key not in program.peaks:
-        program.peaks[key] = cached("growth-peak", key, compute)
-    found, hit = program.peaks[key]
-    return Peak(**found), hit
+    if key not in program.optima:
+        program.optima[key] = cached("growth-optimum", key, compute)
+    found, hit = program.optima[key]
+    return Optimum(**found), hit
 
 
-def _highest(program: Program) -> tuple[Floats, Floats, bool]:
-    """If one climb fails or a rate may change sign, others start until none ends higher."""
-    best, rng = _climb(program, program.guess()), np.random.default_rng(0)
+def _global_maximum(program: Program) -> tuple[Floats, Floats, bool]:
+    """If one search fails or a rate may change sign, others start until none ends higher."""
+    best, rng = _maximise(program, program.guess()), np.random.default_rng(0)
     for _ in range(SEARCHES if not best[2] or may_change_sign(program, best[0]) else 0):
         candidates = Slopes.of(program, usable_power(program, best[0])).candidates(rng)
         ranked = candidates[np.argsort(-log_likelihoods(program, candidates))]
-        ends = [_optimised(program, start) for start in distinct(program, ranked, RIVALS)]
-        heights = np.nan_to_num(log_likelihoods(program, np.array([best[0], *ends])), nan=-np.inf)
-        if not heights[1:].max() > heights[0] + SHORTFALL:
+        ends = [_optimised(program, start) for start in distinct(program, ranked, STARTS)]
+        log_densities = np.nan_to_num(
+            log_likelihoods(program, np.array([best[0], *ends])), nan=-np.inf
+        )
+        if not log_densities[1:].max() > log_densities[0] + SHORTFALL:
             break
-        best = _climb(program, ends[heights[1:].argmax()])
+        best = _maximise(program, ends[log_densities[1:].argmax()])
     return best
 
 
@@ -101,7 +103,7 @@ def _optimised(program: Program, start: Floats, **refit: Any) -> Floats:
     return program.points(cmdstan.optimise(target, target.each("start"), False, TOLERANCE / 10))
 
 
-def _climb(program: Program, start: Floats, **refit: Any) -> tuple[Floats, Floats, bool]:
+def _maximise(program: Program, start: Floats, **refit: Any) -> tuple[Floats, Floats, bool]:
     """The maximum, a root of its covariance, and whether it was reached."""
     target = program.target(start, **refit)
     mode = find_mode(target, use_prior=False, tolerance=1e-4)
@@ -117,41 +119,41 @@ def log_likelihoods(program: Program, points: Floats) -> Floats:
 
 def refit(
     program: Program,
-    peak: Peak,
+    optimum: Optimum,
     starts: Floats,
     weights: Floats | None = None,
     hold_power: bool = False,
 ) -> tuple[Floats, Flags]:
-    """A fit like `peak` from each of `starts`, with a row of patient `weights` each.
+    """A fit like `optimum` from each of `starts`, with a row of patient `weights` each.
 
     Returns the points and which of them converged.
     """
-    root = peak.root if peak.step_root is None else peak.step_root
+    root = optimum.root if optimum.step_root is None else optimum.step_root
     if hold_power and root[LAMBDA].any():
         root = root @ np.linalg.svd(root[[LAMBDA]])[2][1:].T
         root[LAMBDA] = 0
-    starts, iterated = _off_saddles(starts, root), peak.step_root is not None
-    near = _along_ridge(peak, starts) if hold_power else starts
-    points, converged = _newton(program, near, root, weights, iterated)
+    starts, iterated = _away_from_zero(starts, root), optimum.step_root is not None
+    near = _expected_given_power(optimum, starts) if hold_power else starts
+    points, converged = _quasi_newton(program, near, root, weights, iterated)
     for left in np.flatnonzero(~converged):
         own = dataclasses.replace(program, power=starts[left, LAMBDA]) if hold_power else program
         start, drawn = starts[left], _rows(weights, np.array([left]))
         if iterated:
             points[left], converged[left] = _iterate(own, start, root, drawn)
         else:
-            points[left], _, converged[left] = _climb(own, start, weights=drawn)
+            points[left], _, converged[left] = _maximise(own, start, weights=drawn)
     return points, converged
 
 
-def _along_ridge(peak: Peak, starts: Floats) -> Floats:
+def _expected_given_power(optimum: Optimum, starts: Floats) -> Floats:
     """Where the normal approximation expects the other parameters, given each start's λ."""
-    covariance = peak.root @ peak.root[LAMBDA]
+    covariance = optimum.root @ optimum.root[LAMBDA]
     slope = covariance / (covariance[LAMBDA] or 1)
     slope[LAMBDA] = 0
-    return starts + np.outer(starts[:, LAMBDA] - peak.point[LAMBDA], slope)
+    return starts + np.outer(starts[:, LAMBDA] - optimum.point[LAMBDA], slope)
 
 
-def _off_saddles(points: Floats, root: Floats) -> Floats:
+def _away_from_zero(points: Floats, root: Floats) -> Floats:
     """Scales are signed, so zero is a stationary point that no optimiser would leave."""
     least = 0.5 * np.linalg.norm(root[SCALES], axis=1)
     points = points.copy()
@@ -176,10 +178,10 @@ def _gradients(
 
 
 @np.errstate(all="ignore")
-def _newton(
+def _quasi_newton(
     program: Program, starts: Floats, root: Floats, weights: Floats | None, iterated: bool
 ) -> tuple[Floats, Flags]:
-    """BFGS for all refits at once, from the peak's curvature, which `root` whitens.
+    """BFGS for all refits at once, from the optimum's curvature, which `root` whitens.
 
     Stan's own optimiser needs a process for each refit and cannot be given that curvature. A
     step that loses height is cut back. The iteration's working covariate follows each step, so a
@@ -191,10 +193,10 @@ def _newton(
     merit, shortfall, moving = np.full(count, -np.inf), np.full(count, np.inf), np.arange(count)
     for _ in range(NEWTON_STEPS):
         tried = points[moving] + step[moving] @ root.T
-        held = None if working is None else _rework(tried, working[moving])
-        heights, found = _gradients(program, tried, _rows(weights, moving), held)
+        held = None if working is None else _next_working(tried, working[moving])
+        log_densities, found = _gradients(program, tried, _rows(weights, moving), held)
         found = found @ root
-        merits = -(found**2).sum(axis=1) if iterated else heights
+        merits = -(found**2).sum(axis=1) if iterated else log_densities
         better = merits >= (4 * merit[moving] if iterated else merit[moving] - TOLERANCE)
         taken, found = moving[better], found[better]
         step[moving[~better]] /= 4
@@ -213,8 +215,8 @@ def _newton(
 
 def _bfgs(inverse: Floats, step: Floats, fall: Floats) -> Floats:
     """Each fit's inverse curvature, updated by the `fall` in its gradient over a `step`."""
-    bend = (step * fall).sum(axis=1)
-    scaled = step[:, :, None] / np.where(bend > 0, bend, np.inf)[:, None, None]
+    curvature = (step * fall).sum(axis=1)
+    scaled = step[:, :, None] / np.where(curvature > 0, curvature, np.inf)[:, None, None]
     left = np.eye(step.shape[1]) - scaled * fall[:, None]
     return left @ inverse @ left.swapaxes(1, 2) + scaled * step[:, None]
 
@@ -227,7 +229,7 @@ def _iterate(
     settled = SETTLED * np.linalg.norm(root[EFFECTS], axis=1)
     for _ in range(MAX_ITERATIONS):
         point = _optimised(program, point[0], weights=weights, working=working)[None]
-        before, working = working, _rework(point, working)
+        before, working = working, _next_working(point, working)
         if (np.abs((working - before) * point[:, RATE]) <= settled).all():
             slope = _gradients(program, point, weights, working)[1] @ root
             if (slope**2).sum() / 2 < SHORTFALL:
@@ -235,7 +237,7 @@ def _iterate(
     return _from_step(point)[0], False
 
 
-def _rework(step: Floats, working: Floats) -> Floats:
+def _next_working(step: Floats, working: Floats) -> Floats:
     """The next working coefficients. Where they turn round, `step`'s own coefficient does too."""
     updated = step[:, EFFECTS] / step[:, [RATE]]
     step[:, ANGLE] *= np.where((updated * working).sum(axis=1) < 0, -1, 1)

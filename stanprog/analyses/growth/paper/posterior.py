@@ -51,11 +51,11 @@ def patient_log_likelihoods(cohort: Cohort, parameters: Parameters) -> Floats:
     """Of the areas, as (patients, draws)."""
     constant = np.log(np.sqrt(2 * np.pi) * parameters["noise_scale"])
     by_eye = _sums(cohort, (parameters["lambda"] - 1) * np.log(cohort.outcome)[:, None] - constant)
-    heights = np.empty((cohort.patient[-1] + 1, len(parameters)))
+    log_densities = np.empty((cohort.patient[-1] + 1, len(parameters)))
     for eyes, found in _integrated(cohort, parameters):
         deviance = found.log_determinant + found.forms[0][0]
-        heights[cohort.patient[eyes[0]]] = by_eye[eyes].sum(axis=0) - deviance / 2
-    return heights
+        log_densities[cohort.patient[eyes[0]]] = by_eye[eyes].sum(axis=0) - deviance / 2
+    return log_densities
 
 
 def _integrated(cohort: Cohort, parameters: Parameters) -> Iterator[tuple[Ints, Conditional]]:

@@ -59,8 +59,8 @@ class Program:
     columns: Sequence[str] = ()
     random_slope: bool = False
     power: float | None = None
-    # The peaks found so far, shared with every program made from this one.
-    peaks: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
+    # The optima found so far, shared with every program made from this one.
+    optima: dict[str, Any] = dataclasses.field(default_factory=dict, compare=False, repr=False)
 
     def without_covariates(self) -> Program:
         return dataclasses.replace(self.with_design(self.cohort.eye_design[:, :0]), columns=())

@@ -1,8 +1,8 @@
-"""Starts for a likelihood with several peaks.
+"""Starts for a likelihood with several optima.
 
 Covariates multiply an eye's effects by its relative rate, so an eye whose rate is 0 has none, and
 its level can fit very badly. The likelihood thus dips wherever an eye's rate changes sign, and an
-optimiser may not cross the dip. The eyes' own slopes say roughly which signs the peak has.
+optimiser may not cross the dip. The eyes' own slopes say roughly which signs the optimum has.
 """
 
 from __future__ import annotations
@@ -101,7 +101,7 @@ def _regress(design: Floats, values: Floats, variances: Floats) -> tuple[Floats,
 
 
 def may_change_sign(program: Program, point: Floats) -> bool:
-    """Whether some eye's rate may be near or past 0, by the peak `point` or by the slopes."""
+    """Whether some eye's rate may be near or past 0, by the optimum `point` or by the slopes."""
     if not program.columns:
         return False
     low = program.relative_rates(point).min() < CLEAR_SHARE
@@ -109,7 +109,7 @@ def may_change_sign(program: Program, point: Floats) -> bool:
 
 
 def usable_power(program: Program, point: Floats) -> float:
-    """A failed climb can leave λ where the transformation overflows."""
+    """A failed search can leave λ where the transformation overflows."""
     return float(np.clip(point[LAMBDA], -5, 5)) if program.power is None else program.power
 
 
