@@ -3,13 +3,13 @@
 import pandas as pd
 
 from stanprog.core.digits import interval, number
+from stanprog.core.labels import parameter_label
 from stanprog.core.result import Result
 from stanprog.report import distribution_figures as figures
 from stanprog.report import distribution_studies as studies
 from stanprog.report.page import Page
-from stanprog.report.parts import cohort_sentence, population_table
+from stanprog.report.parts import cohort_sentence, p_value, population_table
 
-MEAN = ["mean", "mean_lower", "mean_upper"]
 LIMITS = ["share", "lower", "upper"]
 
 
@@ -18,10 +18,10 @@ def build(result: Result) -> Page:
     if "tails" in result.tables:
         _tails(page, result)
     figures.histogram(page, result)
-    _fits(page, result.fits.query("group == 'all'"), _meanings(result))
+    _fits(page, result, result.fits.query("group == 'all'"), *_meanings(result))
     if "differences" in result.tables:
         _subgroups(page, result)
-    page.heading("How well this cohort pins the distribution down")
+    page.heading("How precisely this cohort measures the distribution")
     _design(page, result)
     if "appraisal" in result.tables:
         studies.appraisal_section(page, result)
@@ -31,7 +31,7 @@ def build(result: Result) -> Page:
         cohort_sentence(page, result)
     page.exclusions(result.excluded)
     if "population" in result.tables:
-        population_table(page, result.population.query("group == 'all'").drop(columns="group"))
+        _population(page, result)
     return page
 
 
@@ -49,33 +49,43 @@ def _tails(page: Page, result: Result) -> None:
     )
 
 
-def _fits(page: Page, fits: pd.DataFrame, caption: str) -> None:
-    table = studies.estimates(fits, {"Method": fits["method"].map(figures.METHODS)})
-    table.insert(1, "Mean", [interval(*row) for row in fits[MEAN].to_numpy()])
+def _fits(page: Page, result: Result, fits: pd.DataFrame, of_shares: str, of_secants: str) -> None:
+    columns = {"mean": f"Mean rate, {figures.unit_of(result)}"} | studies.SHARES
+    table = studies.estimates(fits, {"Method": fits["method"].map(figures.METHODS)}, columns)
     table["R²"], table["Status"] = fits["r_squared"].to_numpy(), fits["status"].to_numpy()
-    page.table(table, caption)
+    page.table(table, of_shares)
+    secants = fits.query("method != 'flexible'")
+    methods = {"Method": secants["method"].map(figures.METHODS)}
+    page.table(studies.estimates(secants, methods, figures.PARAMETERS), of_secants)
 
 
-def _meanings(result: Result) -> str:
+def _meanings(result: Result) -> tuple[str, str]:
     settings = result.summary["settings"]
     limits = f", with 95% limits from {settings['bootstrap']:,} resamples of patients"
     return (
-        "B is the steepness of the right tail, C that of the left, and t the mode. Rapid is "
-        f"{settings['rapid']:g} per year or worse; improving is {settings['improving']:g} or "
-        "better. Least squares and likelihood describe the measured slopes, noise included"
-        f"{limits if settings['bootstrap'] else ''}."
-    ) + (
-        " The flexible fit assumes no shape for the true rates, so it has no B, C or t."
-        if "tails" in result.tables
-        else ""
+        f"Each fit's results. Rapid is {settings['rapid']:g} {figures.unit_of(result)} or worse, "
+        f"and improving is {settings['improving']:g} or better. Least squares and likelihood "
+        f"describe the measured slopes, noise included{limits * bool(settings['bootstrap'])}. R² "
+        "says how closely a fit follows the histogram.",
+        "The parameters of Anderson's modified hyperbolic secant. B is the steepness of the right "
+        f"tail, C that of the left, and t the mode. {studies.units(result)}",
     )
+
+
+def _population(page: Page, result: Result) -> None:
+    table = result.population.query("group == 'all'").drop(columns="group")
+    unit = result.summary["settings"]["unit"]
+    labels = {name: parameter_label(name, unit) for name in table["parameter"]}
+    page.text("The parameters below are those of the deconvolved secant.")
+    population_table(page, table, labels)
 
 
 def _subgroups(page: Page, result: Result) -> None:
     page.heading(f"Subgroups by {result.summary['settings']['by']}")
     figures.subgroups(page, result)
     for group, fits in result.fits.query("group != 'all'").groupby("group", sort=False):
-        _fits(page, fits, f"{group}: {fits['eyes'].iloc[0]:,} eyes.")
+        size = f"{group}: {fits['eyes'].iloc[0]:,} eyes."
+        _fits(page, result, fits, size, f"{group}: the secant's parameters.")
     method, rows = result.summary["method"], result.differences
     rows = rows[(rows["method"] == method) & rows["quantity"].isin(studies.TESTED)]
     scaled = rows[["difference", "lower", "upper"]].mul(
@@ -85,12 +95,13 @@ def _subgroups(page: Page, result: Result) -> None:
         "Groups": rows["group"] + " less " + rows["reference"],
         "Quantity": rows["quantity"].map(studies.TESTED),
         "Difference": [interval(*row) for row in scaled.to_numpy()],
-        "p": rows["p"],
+        "p": rows["p"].map(p_value),
     }
     page.table(
         pd.DataFrame(table),
-        f"{figures.METHODS[method]} differences, not adjusted for their number. Naive fits also "
-        "differ when groups merely differ in noise or follow-up. See differences.csv.",
+        f"{figures.METHODS[method]} differences with 95% intervals, not adjusted for their number. "
+        f"Rates are in {figures.unit_of(result)}. Fits to the measured slopes also differ when "
+        "groups merely differ in noise or follow-up. See differences.csv.",
     )
 
 
@@ -109,9 +120,10 @@ def _design(page: Page, result: Result) -> None:
         return
     true = result.fits[result.fits["method"] == summary["method"]].iloc[0]
     alike = "in every eye" if summary["noise"] == "constant" else "in a typical eye, and varies"
+    noise = f"{number(summary['noise_scale'])} {summary['settings']['unit']}".rstrip()
     page.text(
-        f"The noise SD is {number(summary['noise_scale'])} {alike}. The median standard error of "
-        f"a slope is {number(summary['median_slope_error'])} per year, against an SD of "
+        f"The noise SD is {noise} {alike}. The median standard error of a slope is "
+        f"{number(summary['median_slope_error'])} {figures.unit_of(result)}, against an SD of "
         f"{number(true['sd'])} between the true rates. Of the measured slopes "
         f"{summary['measured_rapid']:.1%} are rapid and {summary['measured_improving']:.1%} "
         f"improving; the true rates with their noise predict {summary['expected_rapid']:.1%} "

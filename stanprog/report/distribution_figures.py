@@ -7,10 +7,12 @@ import pandas as pd
 
 from stanprog.analyses.distribution.secant import Secant
 from stanprog.analyses.distribution.tables import TRUE_COLUMNS
+from stanprog.core.arrays import Floats
 from stanprog.core.digits import number
+from stanprog.core.labels import rate_unit
 from stanprog.core.result import Result
-from stanprog.report.page import COLOURS, GREY, Page
-from stanprog.report.parts import shared_legend
+from stanprog.report.chart import BLACK, BLUE, COLOURS, GREY, Panel, colour, steps
+from stanprog.report.page import Page
 
 METHODS = {
     "least_squares": "Least squares",
@@ -19,149 +21,147 @@ METHODS = {
     "flexible": "Flexible",
 }
 PARAMETERS = {"B": "B (right tail)", "C": "C (left tail)", "t": "t (mode)"}
-MARKERS = "vo^sD<>"
+# The bottom of the histogram's log scale, in eyes.
+FEWEST = 0.3
+
+
+def unit_of(result: Result) -> str:
+    return rate_unit(result.summary["settings"]["unit"])
 
 
 def rate_label(result: Result) -> str:
-    return f"Rate, {result.summary['settings']['unit']}".rstrip(", ") + " per year"
+    return f"Rate, {unit_of(result)}"
 
 
 def secant_of(row: Any) -> Secant:
     return Secant(row["B"], row["C"], row["t"])
 
 
-def _span(secant: Secant, result: Result, wider: float = 1.0) -> Any:
+def _span(secant: Secant, result: Result, wider: float = 1.0) -> Floats:
     """Rates to draw a curve at, inside the window."""
     window, (mean, sd) = result.summary["settings"]["window"], secant.moments()
     ends = np.clip([mean - 4.5 * wider * sd, mean + 4 * wider * sd], -window, window)
     return np.linspace(ends[0], ends[1], 200)
 
 
-def _step_edges(rates: pd.Series, width: float) -> Any:
-    return np.append(rates - width / 2, rates.iloc[-1] + width / 2)
+def _bars(
+    panel: Panel, rates: pd.Series, heights: Any, width: float, label: str = "", base: Any = 0
+) -> None:
+    x, y = steps(np.append(rates - width / 2, rates.iloc[-1] + width / 2), heights)
+    panel.band(x, base, y, GREY, label, 0.35)
 
 
 def histogram(page: Page, result: Result) -> None:
     settings, bins = result.summary["settings"], result.histogram.query("group == 'all'")
-    below = bins["eyes"].cumsum() / bins["eyes"].sum()
+    below, leading = bins["eyes"].cumsum() / bins["eyes"].sum(), result.summary["method"]
     caption = (
-        "The eyes' least-squares slopes with each fit, and at right the same on a log scale, for "
-        "the tails (after Anderson's Figure 1). The dotted lines mark rapid and improving rates."
+        "The eyes' measured slopes with each fit, and at right the same on a log scale, for the "
+        "tails (after Anderson's Figure 1). The dotted lines mark rapid and improving rates."
     )
-    leading = result.summary["method"]
+    curves = [(name, COLOURS[i], METHODS[name], 1.1) for i, name in enumerate([*METHODS][:2], 1)]
+    if leading == "flexible":
+        curves.append(("true", COLOURS[3], METHODS["deconvolved"], 1.1))
+        caption += " Small bumps in the true rates are often chance, and do not show subgroups."
     if leading in TRUE_COLUMNS:
-        caption += " With the noise put back, the true rates should follow the histogram."
-    with page.figure("histogram", caption, columns=2, height=3.5) as (plain, tails):
-        for axes, cut in ((plain, 0.01), (tails, 0.001)):
+        curves += [(TRUE_COLUMNS[leading], BLUE, "True rates", 2)]
+        curves += [(leading, BLUE, "True rates with noise", 1.1)]
+        caption += " With the noise put back (dashed), they should follow the histogram."
+
+    def logarithm(eyes: Any) -> Floats:
+        return np.log10(np.maximum(eyes, FEWEST / 2))
+
+    with page.chart("histogram", caption, 2, height=3.3) as (plain, tails):
+        for panel, cut, scaled in ((plain, 0.01, np.positive), (tails, 0.001, logarithm)):
             part = bins[(below > cut) & (below.shift(fill_value=0) < 1 - cut)]
-            edges = _step_edges(part["rate"], settings["bin_width"])
-            axes.stairs(part["eyes"], edges, fill=True, color="0.82", label="Measured")
-            for method, colour in zip(("least_squares", "likelihood"), COLOURS[1:], strict=False):
-                axes.plot(part["rate"], part[method], color=colour, lw=1.1, label=METHODS[method])
-            if leading == "flexible":
-                label = METHODS["deconvolved"]
-                axes.plot(part["rate"], part["true"], COLOURS[3], lw=1.1, label=label)
-            if leading in TRUE_COLUMNS:
-                true = part[TRUE_COLUMNS[leading]]
-                axes.plot(part["rate"], true, COLOURS[0], lw=2, label="True rates")
-                style = {"color": COLOURS[0], "ls": "--", "lw": 1.1, "label": "True + noise"}
-                axes.plot(part["rate"], part[leading], **style)
+            heights, base = scaled(part["eyes"]), scaled(0)
+            _bars(panel, part["rate"], heights, settings["bin_width"], "Measured", base)
+            for column, shade, label, width in curves:
+                dashed = column in TRUE_COLUMNS
+                panel.line(part["rate"], scaled(part[column]), shade, label, width, dashed)
             for limit in ("rapid", "improving"):
-                axes.axvline(settings[limit], color=GREY, lw=0.8, ls=":")
-            axes.set(xlabel=rate_label(result), ylabel="Eyes per bin")
-        tails.set(yscale="log", ylim=(0.3, 1.3 * plain.get_ylim()[1]), ylabel="")
-        tails.yaxis.set_major_formatter("{x:g}")
-        tails.minorticks_off()
-        plain.legend(
-            loc="upper left" if settings["worse"] == "lower" else "upper right", fontsize=8
-        )
+                panel.rule("x", settings[limit])
+            panel.set(xlabel=rate_label(result), ylabel="Eyes per bin", ylim=(0, None))
+        top = np.log10(1.3 * plain.limits("y")[1])
+        ticks = {power: f"{10**power:,}" for power in range(int(top) + 1)}
+        tails.set(ylim=(np.log10(FEWEST), top), yticks=ticks)
 
 
 def subgroups(page: Page, result: Result) -> None:
     fits = result.fits[result.fits["method"] == result.summary["method"]]
-    whole, groups = fits.iloc[0], fits.iloc[1:]
-    settings, flexible = result.summary["settings"], whole["method"] == "flexible"
-    rates = _span(secant_of(result.summary), result)
-    caption = (
-        f"{METHODS[whole['method']]} fits by subgroup, with 95% intervals for the rapid share."
-    )
-    with page.figure("subgroups", caption, columns=3) as (curves, shares, spare):
+    method, groups = result.summary["method"], fits.iloc[1:]
+    rates, width = _span(secant_of(result.summary), result), result.summary["settings"]["bin_width"]
+    caption = f"{METHODS[method]} fits by subgroup, with 95% intervals for the share of rapid eyes."
+    with page.chart("subgroups", caption, 2) as (curves, shares):
         for i, (_, row) in enumerate(groups.iterrows()):
-            colour, line = COLOURS[i % len(COLOURS)], "-" if i < len(COLOURS) else "--"
-            label = f"{i + 1}: {row['group'][:22]}"
-            if flexible:
+            if method == "flexible":
                 bins = result.histogram[result.histogram["group"] == row["group"]]
-                heights = bins[TRUE_COLUMNS["flexible"]] / row["eyes"] / settings["bin_width"]
+                heights = bins[TRUE_COLUMNS[method]] / row["eyes"] / width
                 density = np.interp(rates, bins["rate"], heights)
             else:
                 density = secant_of(row).pdf(rates)
-            curves.plot(rates, density, line, color=colour, label=label)
-            limits = row[["share_rapid_lower", "share_rapid_upper"]].astype(float)
-            shares.plot([i + 1, i + 1], 100 * limits, color=colour)
-            shares.plot(i + 1, 100 * row["share_rapid"], "o", color=colour)
+            label = f"{i + 1}: {row['group']}"
+            curves.line(rates, density, colour(i), label, dashed=i >= len(COLOURS))
+            low, high = 100 * row[["share_rapid_lower", "share_rapid_upper"]].astype(float)
+            shares.ranges(i, low, high, colour(i))
+            shares.points(i, 100 * row["share_rapid"], colour(i), size=6)
         curves.set(xlabel=rate_label(result), ylabel="Density")
-        shared_legend(curves, [spare])
-        shares.set(xlabel="Subgroup", ylabel="Rapid eyes, %", xlim=(0.5, len(groups) + 0.5))
-        shares.set(xticks=range(1, len(groups) + 1), ylim=(0, 1.05 * shares.get_ylim()[1]))
+        shares.set(xlabel="Subgroup", ylabel="Rapid eyes, %", xlim=(-0.5, len(groups) - 0.5))
+        shares.set(xticks={i: str(i + 1) for i in range(len(groups))}, ylim=(0, None))
 
 
 def reference(page: Page, result: Result) -> None:
     truth, settings = secant_of(result.summary), result.summary["settings"]
     rates = _span(truth, result)
+    rapid = rates[(rates - settings["rapid"]) * (1 if settings["worse"] == "lower" else -1) <= 0]
     caption = "The true distribution of rates (after Anderson's Figure 1). Rapid eyes are shaded."
-    with page.figure("reference", caption, height=2.5) as (axes,):
-        beyond = (rates - settings["rapid"]) * (1 if settings["worse"] == "lower" else -1) <= 0
-        axes.plot(rates, truth.pdf(rates), lw=2)
-        axes.fill_between(rates, truth.pdf(rates), where=beyond, alpha=0.3, lw=0)
-        axes.set(xlabel=rate_label(result), ylabel="Density", ylim=(0, None))
+    with page.chart("reference", caption, height=2.5) as (panel,):
+        panel.line(rates, truth.pdf(rates), width=2)
+        panel.band(rapid, 0, truth.pdf(rapid), opacity=0.3)
+        panel.set(xlabel=rate_label(result), ylabel="Density", ylim=(0, None))
 
 
 def noise(page: Page, result: Result) -> None:
     study, truth = result.noise_study, secant_of(result.summary)
     caption = (
         "Least-squares fits to simulated yearly series (after Anderson's Figure 2). Above, the "
-        "parameters, with the truth dashed. Below, the fitted curves, with the truth in black."
+        "parameters, with the truth dotted. Below, the fitted curves, with the truth in black."
     )
     levels, visits = study["noise_sd"].unique(), study["visits"].unique()
     counts = sorted({visits[0], visits[(len(visits) - 1) // 2], visits[-1]})
     shown = levels[np.unique([0, len(levels) // 2, len(levels) - 1])]
-    rates = _span(truth, result, 1.3)
-    with page.figure("noise_study", caption, rows=2, columns=3, height=2.6) as panels:
-        for axes, (name, title) in zip(panels, PARAMETERS.items(), strict=False):
+    rates, unit = _span(truth, result, 1.3), result.summary["settings"]["unit"]
+    names = {level: f"Noise SD {level:g} {unit}".rstrip() for level in levels}
+    with page.chart("noise_study", caption, 6, height=2.5) as panels:
+        for panel, (name, title) in zip(panels, PARAMETERS.items(), strict=False):
             for i, (level, rows) in enumerate(study.groupby("noise_sd")):
-                style = {"marker": MARKERS[i % len(MARKERS)], "ms": 4, "label": f"SD {level:g}"}
-                axes.plot(rows["visits"], rows[name], lw=1, **style)
-            axes.axhline(getattr(truth, name), color=GREY, lw=0.8, ls="--")
-            axes.set(title=title, xlabel="Yearly visits")
-        panels[2].legend(fontsize=8)
-        for axes, level in zip(panels[3:], shown, strict=False):
-            axes.plot(rates, truth.pdf(rates), color="black", lw=2)
+                panel.line(rows["visits"], rows[name], colour(i), width=1)
+                panel.points(rows["visits"], rows[name], colour(i), names[level])
+            panel.rule("y", getattr(truth, name))
+            panel.set(title=title, xlabel="Yearly visits")
+        for panel, level in zip(panels[3:], shown, strict=False):
+            panel.line(rates, truth.pdf(rates), BLACK, width=2)
             rows = study[(study["noise_sd"] == level) & study["visits"].isin(counts)]
-            for colour, (_, row) in zip(COLOURS[3:], rows.iterrows(), strict=False):
-                label = f"{row['visits']} visits"
-                axes.plot(rates, secant_of(row).pdf(rates), color=colour, lw=1.1, label=label)
-            axes.set(title=f"Noise SD {level:g}", xlabel=rate_label(result))
-        panels[3].set_ylabel("Density")
-        panels[3].legend(loc="upper left", fontsize=8, handlelength=1)
-        for axes in panels[3 + len(shown) :]:
-            axes.set_visible(False)
+            for i, (_, row) in enumerate(rows.iterrows(), 3):
+                panel.line(rates, secant_of(row).pdf(rates), colour(i), f"{row['visits']} visits")
+            panel.set(title=names[level], xlabel=rate_label(result))
+        panels[3].set(ylabel="Density")
 
 
 def sizes(page: Page, result: Result) -> None:
     study, truth = result.size_study, secant_of(result.summary)
     caption = (
         "Medians and 95% limits of least-squares fits to cohorts without noise (after Anderson's "
-        "Figure 3). The truth is dashed."
+        "Figure 3). The truth is dotted. Limits of B and C above three times the truth are cut off."
     )
-    with page.figure("size_study", caption, columns=3, height=2.6) as panels:
-        for axes, (name, title) in zip(panels, PARAMETERS.items(), strict=True):
-            axes.vlines(study["eyes"], study[f"{name}_lower"], study[f"{name}_upper"], lw=1.2)
-            axes.plot(study["eyes"], study[name], "o", ms=4)
-            axes.axhline(getattr(truth, name), color=GREY, lw=0.8, ls="--")
-            axes.set(title=title, xlabel="Eyes", xscale="log")
-            ticks = study["eyes"][:: -(-len(study) // 4)]
-            axes.set_xticks(ticks, [f"{eyes:,}" for eyes in ticks])
-            axes.minorticks_off()
+    ticks = {np.log(eyes): f"{eyes:,}" for eyes in study["eyes"][:: -(-len(study) // 4)]}
+    with page.chart("size_study", caption, 3, height=2.6) as panels:
+        for panel, (name, title) in zip(panels, PARAMETERS.items(), strict=True):
+            panel.ranges(np.log(study["eyes"]), study[f"{name}_lower"], study[f"{name}_upper"])
+            panel.points(np.log(study["eyes"]), study[name])
+            panel.rule("y", true := getattr(truth, name))
+            panel.set(title=title, xlabel="Eyes", xticks=ticks)
+            if name != "t" and panel.limits("y")[1] > 3 * true:
+                panel.set(ylim=(0, 3 * true))
 
 
 def size_curves(page: Page, result: Result) -> None:
@@ -171,21 +171,21 @@ def size_curves(page: Page, result: Result) -> None:
     caption = (
         "Grey: each bin's median share in the size study (after Anderson's Figure 4). Above, its "
         "95% limits. Below, curves with B and C both at their 2.5% limits (thick) and both at "
-        "their 97.5% limits (thin), with t fixed."
+        "their 97.5% limits (thin), with t fixed, and the ratio of their shares of rapid eyes."
     )
     columns = bins["eyes"].nunique()
-    with page.figure("size_curves", caption, 2, columns, height=2.4, sharey=True) as panels:
+    with page.chart("size_curves", caption, 2 * columns, columns, height=2.4) as panels:
         for i, (eyes, part) in enumerate(bins.groupby("eyes")):
             above, below, row = panels[i], panels[i + columns], study.loc[eyes]
-            for axes in (above, below):
-                edges = _step_edges(part["rate"], width)
-                axes.stairs(100 * part["share"], edges, fill=True, color="0.82")
-                axes.set_xlabel(rate_label(result))
-            above.vlines(part["rate"], 100 * part["lower"], 100 * part["upper"], lw=0.6)
+            for panel in (above, below):
+                _bars(panel, part["rate"], 100 * part["share"], width)
+                panel.set(xlabel=rate_label(result), ylabel="" if i else "Eyes per bin, %")
+            above.ranges(part["rate"], 100 * part["lower"], 100 * part["upper"], width=0.6)
             for end, thickness in (("lower", 2), ("upper", 0.9)):
                 curve = Secant(row[f"B_{end}"], row[f"C_{end}"], truth.t)
-                below.plot(rates, 100 * width * curve.pdf(rates), COLOURS[0], lw=thickness)
-            above.set_title(f"{eyes:,} eyes")
-            below.set_title(f"Rapid share: {number(row['rapid_fold'], 2)}-fold")
-        for axes in panels[::columns]:
-            axes.set_ylabel("Eyes per bin, %")
+                below.line(rates, 100 * width * curve.pdf(rates), width=thickness)
+            above.set(title=f"{eyes:,} eyes")
+            below.set(title=f"Rapid share: {number(row['rapid_fold'], 2)}-fold")
+        top = max(panel.limits("y")[1] for panel in panels)
+        for panel in panels:
+            panel.set(ylim=(0, top))

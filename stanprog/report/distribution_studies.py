@@ -9,13 +9,8 @@ from stanprog.core.result import Result
 from stanprog.report import distribution_figures as figures
 from stanprog.report.page import Page
 
-QUANTITIES = {
-    "B": "B",
-    "C": "C",
-    "t": "t",
-    "share_rapid": "Rapid, %",
-    "share_improving": "Improving, %",
-}
+SHARES = {"share_rapid": "Rapid, %", "share_improving": "Improving, %"}
+QUANTITIES = figures.PARAMETERS | SHARES
 TESTED = QUANTITIES | {"mean": "Mean rate"}
 SOURCES = {
     "truth": "Taken as true",
@@ -29,11 +24,13 @@ def factor(quantity: str) -> int:
     return 100 if quantity.startswith("share") else 1
 
 
-def estimates(rows: pd.DataFrame, labels: dict[str, Any]) -> pd.DataFrame:
+def estimates(
+    rows: pd.DataFrame, labels: dict[str, Any], quantities: dict[str, str] = QUANTITIES
+) -> pd.DataFrame:
     """`labels` are the leading columns. Each quantity follows, with its limits."""
     columns = {
         title: [_with_limits(row, name) for _, row in rows.iterrows()]
-        for name, title in QUANTITIES.items()
+        for name, title in quantities.items()
     }
     return pd.DataFrame({name: list(values) for name, values in labels.items()} | columns)
 
@@ -52,18 +49,22 @@ def percentage(*shares: float) -> str:
     return f"{shown} ({low} to {high})" if low else shown
 
 
+def units(result: Result) -> str:
+    return f"t is in {figures.unit_of(result)}, and B and C in the inverse of that."
+
+
 def appraisal_section(page: Page, result: Result) -> None:
     rows = result.appraisal
     page.table(
         estimates(rows, {"Scenario": rows["source"].map(SOURCES)}),
         "What least squares would find, as in appraisal.csv. Noise biases it. Size scatters it: "
-        "the brackets hold 95% of simulated cohorts of independent eyes.",
+        f"the brackets hold 95% of simulated cohorts of independent eyes. {units(result)}",
     )
 
 
 def study_sections(page: Page, result: Result) -> None:
     if "shift" in result.tables:
-        _shift(page, result.shift)
+        _shift(page, result.shift, figures.unit_of(result))
     if "noise_study" not in result.tables:
         return
     settings, sizes = result.summary["settings"], result.size_study
@@ -75,16 +76,16 @@ def study_sections(page: Page, result: Result) -> None:
     figures.size_curves(page, result)
     table = estimates(sizes, {"Eyes": sizes["eyes"]}).drop(columns="Improving, %")
     table["Rapid, fold"] = sizes["rapid_fold"]
-    table["At a boundary"], table["Failed"] = (
-        sizes["resamples_at_boundary"],
-        sizes["resamples_failed"],
-    )
+    table["At a boundary"] = sizes["resamples_at_boundary"]
+    table["Failed"] = sizes["resamples_failed"]
     page.table(
-        table, f"{settings['resamples']:,} simulated cohorts per size, as in size_study.csv."
+        table,
+        f"{settings['resamples']:,} simulated cohorts per size, as in size_study.csv. A fit at a "
+        "boundary has a tail too steep or too flat to measure, and counts in the limits.",
     )
 
 
-def _shift(page: Page, shift: pd.DataFrame) -> None:
+def _shift(page: Page, shift: pd.DataFrame, unit: str) -> None:
     page.heading("Eyes needed to detect the shift")
     scale = shift["quantity"].map(factor)
     table = {
@@ -97,6 +98,5 @@ def _shift(page: Page, shift: pd.DataFrame) -> None:
     page.table(
         pd.DataFrame(table),
         f"For {shift['power'][0]:.0%} power in a two-sided test at 5%, with one eye per patient. "
-        "Below a few hundred eyes these large-sample figures are rough. Where eyes differ in "
-        "follow-up or noise, the deconvolved ones are too high: they count all eyes alike.",
+        f"Rates are in {unit}. Below a few hundred eyes these large-sample figures are rough.",
     )

@@ -44,6 +44,15 @@ def test_the_cohort_size_follows_from_the_posteriors_width(fitted):
     assert eyes == pytest.approx(2 * 600 * fitted.draws["t"].var() * (2.8 / 0.2) ** 2, rel=0.25)
 
 
+def test_the_cohort_size_allows_for_eyes_that_differ_in_follow_up():
+    """Counting all eyes alike would ask for about 60% more."""
+    visits = simulate_sech(1500, 1, visits=10, noise_df=5)
+    uneven = visits[visits["years"] < np.random.default_rng(0).integers(2, 11, 1500).repeat(10)]
+    fit = stanprog.fit_distribution(uneven, shift="t=-0.2", **QUICK | {"bootstrap": 0})
+    eyes = fit.shift.set_index(["method", "quantity"])["eyes_per_group"]["deconvolved", "t"]
+    assert eyes == pytest.approx(2 * 1500 * fit.draws["t"].var() * (2.8 / 0.2) ** 2, rel=0.2)
+
+
 def test_higher_is_worse_mirrors_the_distribution(cohort, fitted):
     flipped = cohort.assign(md=-cohort["md"])
     result = stanprog.fit_distribution(flipped, noise="constant", worse="higher", **QUICK)
@@ -92,7 +101,7 @@ def test_one_noise_is_used_only_on_evidence():
 def test_the_command_compares_subgroups_and_reports(cli, tmp_path):
     data = simulate_sech(400, 4)
     second = data["patient"] > "SIM0000200"
-    data = data.assign(md=data["md"] - second * data["years"], type=np.where(second, "<b>", "1"))
+    data = data.assign(md=data["md"] - second * data["years"], type=np.where(second, "<q>", "1"))
     data.to_csv(tmp_path / "fields.csv", index=False)
     flags = "--outcome md --by type --noise constant --bootstrap 100 --resamples 100 --shift t=-0.2"
     words = ["distribution", tmp_path / "fields.csv", *flags.split(), "--out", tmp_path / "out"]
@@ -103,7 +112,7 @@ def test_the_command_compares_subgroups_and_reports(cli, tmp_path):
     mean = result.differences.set_index(["method", "quantity"]).loc["flexible", "mean"]
     assert mean["lower"] < -1 < mean["upper"] < 0
     assert report.count("<img") == 5
-    assert "<b>" not in report
+    assert "<q>" not in report and "&lt;q&gt;" in report
     assert cli(*words)[0] == 0
     assert json.loads((tmp_path / "out/summary.json").read_text())["from_cache"]
     pd.testing.assert_frame_equal(stanprog.load(tmp_path / "out").fits, result.fits)

@@ -58,7 +58,7 @@ def test_only_judges_whole_eyes_by_their_first_visit():
         "the first visit does not meet age>=40": 60,
         "one visit gives no slope": 1,
     }
-    assert "too few to pin down" in str(result)
+    assert "too few to measure" in str(result)
 
 
 def test_a_file_of_slopes_needs_no_other_column(cli, tmp_path):

@@ -4,7 +4,9 @@ import pytest
 from scipy import optimize
 
 import stanprog
+from stanprog.analyses.distribution.bootstrap import METHODS, naive_fits
 from stanprog.analyses.distribution.continuous import modified_secant
+from stanprog.analyses.distribution.scale import Scale
 from stanprog.analyses.distribution.secant import Secant
 from stanprog.core import newton
 
@@ -18,6 +20,15 @@ def slopes(count, seed=0, truth=TRUTH):
 
 def fits(data, **options):
     return stanprog.fit_distribution(data, **QUICK | options).fits.set_index("method")
+
+
+def naive_estimates(cohorts):
+    """Both fits to each cohort, without reading it as a file."""
+    scale, rows = Scale(), []
+    for own in cohorts:
+        (pair,), _ = naive_fits(own, np.arange(len(own)), [np.ones(len(own), bool)], scale, 0, 0)
+        rows += [{"method": m} | scale.summary(f.one()) for m, f in zip(METHODS, pair, strict=True)]
+    return pd.DataFrame(rows)
 
 
 def test_least_squares_agrees_with_curve_fit():
@@ -52,7 +63,7 @@ def test_both_fits_allow_for_what_the_window_cuts_off():
 
 
 def test_bootstrap_limits_match_the_scatter_between_cohorts():
-    others = pd.concat(fits(slopes(1500, seed)) for seed in range(1, 41)).groupby("method")
+    others = naive_estimates([slopes(1500, seed) for seed in range(1, 41)]).groupby("method")
     one = fits(slopes(1500), bootstrap=400)
     for name in ("C", "t", "share_rapid", "share_improving"):
         ratio = (one[f"{name}_upper"] - one[f"{name}_lower"]) / 3.92 / others[name].std()

@@ -27,7 +27,9 @@ def test_the_noise_study_matches_an_independent_simulation(paper, visits, noise,
     row = paper.noise_study.set_index(["visits", "noise_sd"]).loc[visits, noise]
     # Both sides have a simulation error near 1% (0.007 in t), and the expected are rounded.
     assert list(row[["B", "C", "t"]]) == pytest.approx(expected, rel=0.025, abs=0.02)
-    exact = naive_limit(SCALE.blurred(TRUTH, np.array([slope_error(range(visits), noise)])), SCALE)
+    exact = naive_limit(
+        SCALE.with_noise(TRUTH, np.array([slope_error(range(visits), noise)])), SCALE
+    )
     assert exact.one() == pytest.approx(expected, rel=0.01, abs=0.01)
 
 
@@ -56,10 +58,10 @@ def test_bin_limits_are_binomial_quantiles(paper):
     np.testing.assert_allclose(800 * bins[["share", "lower", "upper"]].T, expected)
 
 
-def test_blurring_matches_slopes_regressed_from_visits():
+def test_adding_noise_matches_slopes_regressed_from_visits():
     fields = simulate_sech(30_000, 1, visits=4, noise=2)["md"].to_numpy().reshape(-1, 4)
     counts = SCALE.counts(SCALE.bins(np.polyfit(range(4), fields.T, 1)[0]))
-    expected = 30_000 * SCALE.blurred(TRUTH, np.array([slope_error(range(4), 2)]))
+    expected = 30_000 * SCALE.with_noise(TRUTH, np.array([slope_error(range(4), 2)]))
     full = expected > 10
     assert stats.chisquare(counts[full], expected[full], sum_check=False).pvalue > 0.01
 
@@ -71,7 +73,7 @@ def test_the_stated_cohort_size_has_the_stated_power(change):
     eyes = table.set_index(["method", "quantity"])["eyes_per_group"]["least_squares", name]
     rng, estimates = np.random.default_rng(0), []
     for truth in (TRUTH, TRUTH._replace(**{name: getattr(TRUTH, name) + change[name]})):
-        chances = SCALE.blurred(truth, errors)
+        chances = SCALE.with_noise(truth, errors)
         fits = fit_histograms(
             rng.multinomial(int(eyes), chances / chances.sum(), 1500), SCALE, truth
         )

@@ -65,10 +65,10 @@ def _appraisal(
     """The truth, then what least squares gives under the cohort's noise, its size, and both."""
     rows = {"truth": scale.summary(truth)}
     if errors is not None:
-        rows["noise"] = scale.summary(naive_limit(scale.blurred(truth, errors), scale).one())
+        rows["noise"] = scale.summary(naive_limit(scale.with_noise(truth, errors), scale).one())
     if eyes is not None:
         sources = {"size": scale.heights(truth)}
-        sources |= {} if errors is None else {"noise and size": scale.blurred(truth, errors)}
+        sources |= {} if errors is None else {"noise and size": scale.with_noise(truth, errors)}
         for name, chances in sources.items():
             study = size_study(chances, scale, [eyes], resamples, seed, rounded=False)
             rows[name] = study.drop(columns="eyes").iloc[0].to_dict()

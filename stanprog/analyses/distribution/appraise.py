@@ -43,7 +43,7 @@ def appraise(**options: Any) -> Result:
 
 
 def _check_scale(truth: Secant, scale: Scale) -> None:
-    chances = scale.blurred(truth, np.zeros(1))
+    chances = scale.with_noise(truth, np.zeros(1))
     if chances.sum() < 0.5 or chances.max() > 0.5:
         raise InputError(
             f"Bins {scale.width:g} wide within ±{scale.width * scale.reach:g} cannot show rates "
@@ -54,18 +54,18 @@ def _check_scale(truth: Secant, scale: Scale) -> None:
 def _headline(tables: dict[str, Any], options: AppraiseOptions) -> str:
     truth, design = tables["appraisal"].iloc[0], tables["appraisal"].iloc[-1]
     opening = (
-        f"With {sentences.parameters(truth)}, {sentences.rapid_share(truth)} of eyes are "
-        f"{sentences.rapid(options)}."
+        f"The true distribution has {sentences.parameters(truth, options)}. In it, "
+        f"{sentences.rapid_share(truth)} of eyes are {sentences.rapid(options)}."
     )
     if len(tables["appraisal"]) > 1:
         return (
-            f"{opening} Given this design's {design['source']}, least squares finds "
-            f"{sentences.rapid_share(design)}, with {sentences.parameters(design)}."
+            f"{opening}\nGiven this design's {design['source']}, a least-squares fit makes that "
+            f"{sentences.rapid_share(design)}. It has {sentences.parameters(design, options)}."
         )
     shares = tables["noise_study"]["share_rapid"]
     shown = tables["size_study"].merge(tables["size_histograms"][["eyes"]].drop_duplicates())
     folds = ", ".join(f"{r.rapid_fold:.1f}-fold at {r.eyes:,}" for r in shown.itertuples())
     return (
-        f"{opening} Noise makes that {shares.min():.1%} to {shares.max():.1%} for least squares, "
-        f"and sampling spreads it {folds} eyes."
+        f"{opening}\nNoise makes that {shares.min():.1%} to {shares.max():.1%} in a least-squares "
+        f"fit. From one cohort to another, the fitted share varies {folds} eyes."
     )

@@ -51,7 +51,10 @@ def naive_fits(
         resample = partial(_resample, fitted, int(patient.max()) + 1, scale, seed)
         starts = range(0, samples, RESAMPLES_PER_TASK)
         tasks = [range(first, min(first + RESAMPLES_PER_TASK, samples)) for first in starts]
-        parts = [[group.fits for group in fitted], *spread(resample, tasks, "Bootstrapping")]
+        parts = [
+            [group.fits for group in fitted],
+            *spread(resample, tasks, "Resampling the patients"),
+        ]
         by_group = zip(*parts, strict=True)
         return {"fits": [[joined(list(m)) for m in zip(*g, strict=True)] for g in by_group]}
 

@@ -11,6 +11,7 @@ from stanprog.analyses.distribution.options import DistributionOptions
 from stanprog.analyses.distribution.sample import WHOLE, Sample
 from stanprog.analyses.distribution.scale import Scale
 from stanprog.core.errors import counted, listing
+from stanprog.core.labels import rate_unit
 
 SMALL_COHORT = 200
 MOST_FAILURES = 0.025
@@ -52,20 +53,24 @@ def notes(fits: pd.DataFrame, sample: Sample, options: DistributionOptions) -> l
             "how flat a tail is. Do not quote its B and C; more eyes or visits would help."
         )
     failed, at_boundary = fits[["resamples_failed", "resamples_at_boundary"]].sum()
-    if failed or at_boundary:
+    resamples = f"Of {fits['resamples'].sum():,} bootstrap fits"
+    if failed:
+        found.append(f"{resamples}, {failed:,} failed, and the limits leave those out.")
+    if at_boundary:
         found.append(
-            f"Of {fits['resamples'].sum():,} bootstrap fits, {at_boundary:,} ran to a boundary and "
-            f"count there, and {failed:,} failed and are not in the limits (see fits.csv)."
+            f"{resamples}, {at_boundary:,} had a tail too steep or too flat to measure. They count "
+            "in the limits at the boundary of the search (see fits.csv)."
         )
     if (least := fits["eyes"].min()) < SMALL_COHORT:
-        found.append(f"{least} eyes are too few to pin down the tails. Go by the intervals.")
+        found.append(f"{least} eyes are too few to measure the tails. Go by the intervals.")
     if outside := fits["eyes_outside_window"].iloc[0]:
         found.append(
-            f"The naive fits leave out {counted(outside, 'slope')} beyond ±{options.window:g} per "
-            "year (marked in eyes.csv)."
+            f"The fits to the measured slopes leave out {counted(outside, 'slope')} beyond "
+            f"±{options.window:g} {rate_unit(options.unit)} (marked in eyes.csv)."
         )
     if options.by and (lacking := (np.sum(list(sample.groups.values()), axis=0) == 1).sum()):
-        found.append(f"Without a '{options.by}', {counted(lacking, 'eye')} count in no subgroup.")
+        count = counted(lacking, "eye counts", "eyes count")
+        found.append(f"Without a '{options.by}', {count} in no subgroup.")
     if options.slopes:
         found.append("Slopes alone cannot be freed of noise. For that, give the visits.")
     return found

@@ -17,16 +17,20 @@ def _distribution(summary: Facts, said: Facts) -> str:
     text = f"Eyes needed a baseline with {said['only']}. " if said["only"] else ""
     text += (
         "A modified hyperbolic secant (Anderson 2015) was fitted to the eyes' least-squares "
-        f"slopes, by least squares and by likelihood, with {said['bootstrap']} bootstrap samples."
+        "slopes, by least squares and by likelihood."
     )
+    if said["bootstrap"] != "0":
+        text += f" Their intervals came from {said['bootstrap']} bootstrap samples of patients."
     if said["deconvolve"] == "True" and not said["slopes"]:
         text += (
             " The true rates were deconvolved from the slopes, with each slope's error taken from "
             f"the eye's residuals and the cohort's {summary.get('noise', '')} noise. They were "
             "fitted as a mixture of B-splines by penalised likelihood, with profile intervals, "
-            "and as a secant by independence Metropolis sampling. Intervals were widened for "
-            "fellow eyes and for the uncertainty of the noise."
+            "and as a secant by independence Metropolis sampling. Intervals were widened for the "
+            "uncertainty of the noise."
         )
+        if summary["patients"] != summary["eyes"]:
+            text += " They also allowed for the likeness of fellow eyes."
     return text
 
 

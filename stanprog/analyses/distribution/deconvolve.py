@@ -64,7 +64,7 @@ def deconvolve(eyes: MeasuredSlopes, scale: Scale, options: DistributionOptions)
     noise = fit_noise(eyes, options.noise)
 
     def compute() -> Bundle:
-        with progress("Deconvolving"):
+        with progress("Taking out the noise"):
             likelihood = slope_likelihood(eyes, noise, scale)
             draws, table = sample_secant(likelihood, noise, options, options.seed)
             flexible = flexible_fit(likelihood, scale)

@@ -50,7 +50,7 @@ def fit_distribution(data: Any, **options: Any) -> Result:
         overall = {fit.method: fit for fit in fits if fit.group == WHOLE}
         secant = overall.get("deconvolved", overall["likelihood"])
         whole = deconvolved.get(WHOLE)
-        studies, studies_cached = _studies(secant.secant, whole, len(sample.slopes), chosen)
+        studies, studies_cached = _studies(secant.secant, whole, sample, chosen)
 
     tables = _tables(fits, deconvolved, sample, chosen, scale) | studies
     tails, cautions = checks.tail_check(sample, whole, scale) if whole else ({}, [])
@@ -95,7 +95,7 @@ def _fit(
 
 
 def _studies(
-    truth: Secant, whole: Deconvolved | None, eyes: int, options: DistributionOptions
+    truth: Secant, whole: Deconvolved | None, sample: Sample, options: DistributionOptions
 ) -> tuple[Bundle, bool]:
     """The best secant stands in for the truth."""
     noise_sd = options.noise_sd or 1.0
@@ -104,10 +104,13 @@ def _studies(
         noise_sd, errors = whole.noise.scale, whole.errors
     elif options.noise_sd is not None:
         errors = np.array([slope_error(options.schedule, options.noise_sd)])
-    shift = shift_table(truth, options, errors)
+    by_precision = errors
+    if whole and sample.measured and options.shift:
+        by_precision = whole.noise.errors_by_precision(sample.measured)
+    shift = shift_table(truth, options, by_precision)
     if not options.studies:
         return shift, True
-    tables, hit = study_tables(truth, options, noise_sd, errors, eyes, rounded=False)
+    tables, hit = study_tables(truth, options, noise_sd, errors, len(sample.slopes), rounded=False)
     return tables | shift, hit
 
 

@@ -39,7 +39,7 @@ class MeasuredSlopes:
     df: Ints
     patient: Ints
 
-    def only(self, which: Flags) -> MeasuredSlopes:
+    def only(self, which: Flags | Ints) -> MeasuredSlopes:
         return MeasuredSlopes(*(values[which] for values in vars(self).values()))
 
     def patient_totals(self, per_eye: Floats) -> Floats:
@@ -81,9 +81,9 @@ class Noise:
         df = self.df + eyes.df
         return np.sqrt((self.df * self.scale**2 + eyes.squares) / df / eyes.sxx), df
 
-    def slope_errors(self, eyes: MeasuredSlopes) -> Floats:
+    def slope_errors(self, eyes: MeasuredSlopes, count: int = ERROR_QUANTILES) -> Floats:
         """Quantiles of the slopes' true standard errors, given each eye's residuals."""
-        levels = (np.arange(ERROR_QUANTILES) + 0.5) / ERROR_QUANTILES
+        levels = (np.arange(count) + 0.5) / count
         scale, df = self.student(eyes)
         if not self.varying:
             return np.quantile(scale, levels)
@@ -91,6 +91,11 @@ class Noise:
         distinct, which = np.unique(df[chosen, None] / 2, return_inverse=True)
         precisions = special.gammaincinv(distinct[:, None], levels) / distinct[:, None]
         return np.quantile(scale[chosen, None] / np.sqrt(precisions[which.ravel()]), levels)
+
+    def errors_by_precision(self, eyes: MeasuredSlopes) -> Floats:
+        """A row of `slope_errors` for each tenth of the eyes, from the most precise slopes."""
+        tenths = np.array_split(np.argsort(self.student(eyes)[0], kind="stable"), 10)
+        return np.array([self.slope_errors(eyes.only(own), ERROR_QUANTILES // 5) for own in tenths])
 
 
 def check_residuals(eyes: MeasuredSlopes, noise: str, outcome: str, part: str) -> None:

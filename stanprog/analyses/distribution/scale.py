@@ -59,7 +59,7 @@ class Scale:
         log_density = secant.logpdf(self.centres)
         return special.softmax(log_density, axis=-1)
 
-    def blurred(self, rates: Rates, errors: Floats) -> Floats:
+    def with_noise(self, rates: Rates, errors: Floats) -> Floats:
         """Each bin's chance for a slope whose standard error is one of `errors`, at random.
 
         True rates up to twice the window away count. The rest of the chance lies outside.

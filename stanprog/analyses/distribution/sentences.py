@@ -7,6 +7,7 @@ import pandas as pd
 from stanprog.analyses.distribution.options import ShareOptions
 from stanprog.core.digits import told_apart
 from stanprog.core.errors import listing
+from stanprog.core.labels import rate_unit
 
 METHODS = {
     "least_squares": "least squares",
@@ -14,6 +15,7 @@ METHODS = {
     "deconvolved": "the deconvolved secant",
     "flexible": "the flexible fit",
 }
+SHIFTED = {"B": "the right tail", "C": "the left tail", "t": "the mode"}
 
 
 def headline(fits: pd.DataFrame, measured_rapid: float | None, options: ShareOptions) -> str:
@@ -22,25 +24,29 @@ def headline(fits: pd.DataFrame, measured_rapid: float | None, options: ShareOpt
     if measured_rapid is None:
         naive = rows.loc["likelihood"]
         return (
-            f"The {naive['eyes']:,} measured slopes, noise included, follow {parameters(naive)} "
-            f"by maximum likelihood. By that fit {rapid_share(naive)} are {rapid(options)}."
+            f"Of {naive['eyes']:,} measured slopes, noise included, {rapid_share(naive)} are "
+            f"{rapid(options)}, by a maximum-likelihood fit of Anderson's distribution. It has "
+            f"{parameters(naive, options)}."
         )
     true = rows.loc["flexible"]
     mean, lower, upper = told_apart(*true[["mean", "mean_lower", "mean_upper"]])
     return (
-        f"The mean true rate of {true['eyes']:,} eyes is {mean} {options.unit}".rstrip()
-        + f" per year (95% interval {lower} to {upper}), and {rapid_share(true)} of them are "
-        f"{rapid(options)}. With the noise left in, {percent(measured_rapid)} look rapid. As "
-        f"Anderson's secant, the true rates have {parameters(rows.loc['deconvolved'])}."
+        f"The mean true rate of {true['eyes']:,} eyes is {mean} {rate_unit(options.unit)} (95% "
+        f"interval {lower} to {upper}), and {rapid_share(true)} of them are {rapid(options)}. With "
+        f"the noise left in, {percent(measured_rapid)} look rapid.\nAnderson's distribution, "
+        f"fitted to the true rates, has {parameters(rows.loc['deconvolved'], options)}."
     )
 
 
-def parameters(row: Any) -> str:
-    return f"B = {row['B']:.3g}, C = {row['C']:.3g} and t = {row['t']:.3g}"
+def parameters(row: Any, options: ShareOptions) -> str:
+    return (
+        f"its mode (t) at {row['t']:.3g} {rate_unit(options.unit)}, and tails of steepness "
+        f"{row['B']:.3g} on the right (B) and {row['C']:.3g} on the left (C)"
+    )
 
 
 def rapid(options: ShareOptions) -> str:
-    return f"rapid ({options.rapid:g} {options.unit}".rstrip() + " per year or worse)"
+    return f"rapid ({options.rapid:g} {rate_unit(options.unit)} or worse)"
 
 
 def rapid_share(row: Any) -> str:
@@ -59,10 +65,10 @@ def shift_sentence(tables: dict[str, pd.DataFrame]) -> str:
     first = tables["shift"].groupby("method").head(1).set_index("method")
     eyes, mean = first["eyes_per_group"], tables["shift"].query("quantity == 'mean'")
     return (
-        f" Detecting the change in {first['quantity'].iloc[0]} with {first['power'].iloc[0]:.0%} "
-        f"power takes {eyes['deconvolved']:,.0f} eyes per group when deconvolved, and "
-        f"{eyes['least_squares']:,.0f} by least squares. A test of the mean rate takes "
-        f"{mean['eyes_per_group'].iloc[-1]:,.0f}."
+        f"\nDetecting the change in {SHIFTED[first['quantity'].iloc[0]]} with "
+        f"{first['power'].iloc[0]:.0%} power takes {eyes['deconvolved']:,.0f} eyes per group with "
+        f"the noise taken out, and {eyes['least_squares']:,.0f} by least squares. A test of the "
+        f"mean rate takes {mean['eyes_per_group'].iloc[-1]:,.0f}."
     )
 
 
@@ -71,12 +77,10 @@ def study_notes(tables: dict[str, pd.DataFrame]) -> list[str]:
         return []
     notes = []
     sizes = tables["size_study"]
-    failed, at_boundary = sizes[["resamples_failed", "resamples_at_boundary"]].sum()
-    if failed or at_boundary:
+    if failed := sizes["resamples_failed"].sum():
         notes.append(
-            f"Of the size study's {sizes['resamples'].sum():,} fits, {at_boundary:,} ran to a "
-            f"boundary and count there, and {failed:,} failed and are not in the limits "
-            "(see size_study.csv)."
+            f"Of the size study's {sizes['resamples'].sum():,} fits, {failed:,} failed, and the "
+            "limits leave those out (see size_study.csv)."
         )
     unsound = tables["noise_study"].query("status != 'ok'")
     if len(unsound):

@@ -19,7 +19,7 @@ from stanprog.core.arrays import Floats, Z
 from stanprog.core.errors import InputError
 
 COMPARED = (*PARAMETERS, "share_rapid", "mean")
-NUDGE = 1e-3
+STEP = 1e-3
 
 
 def shifted(truth: Secant, changes: Mapping[str, float]) -> Secant:
@@ -35,7 +35,11 @@ def shifted(truth: Secant, changes: Mapping[str, float]) -> Secant:
 def eyes_to_detect(
     truth: Secant, changes: Mapping[str, float], errors: Floats, scale: Scale, power: float
 ) -> pd.DataFrame:
-    """For a two-sided test at 5% of each changed parameter, the rapid share and the mean."""
+    """For a two-sided test at 5% of each changed parameter, the rapid share and the mean.
+
+    `errors` are equally likely standard errors of a slope. They may come in rows, one for each
+    equal group of eyes that can be told apart by their visits and residuals.
+    """
     other = shifted(truth, changes)
     if max(abs(truth.t), abs(other.t)) > scale.edge:
         raise InputError("--shift takes t outside the window. State less, or widen --window.")
@@ -63,19 +67,21 @@ def _tested(secant: Secant, scale: Scale) -> Floats:
 
 def _naive(truth: Secant, errors: Floats, scale: Scale) -> tuple[Secant, Floats]:
     """Where least squares tends, and its variances: each bin in turn gains a little weight."""
-    chances = scale.blurred(truth, errors)
+    chances = scale.with_noise(truth, errors.ravel())
     inside, centre = chances.sum(), naive_limit(chances, scale).one()
-    nudged = chances / inside + NUDGE * np.eye(len(chances))
-    moved = _tested(fit_histograms(nudged, scale, centre, tolerance=1e-7).secant, scale)
-    influence = (moved - (moved @ chances / inside)[:, None]) / NUDGE
+    perturbed = chances / inside + STEP * np.eye(len(chances))
+    moved = _tested(fit_histograms(perturbed, scale, centre, tolerance=1e-7).secant, scale)
+    influence = (moved - (moved @ chances / inside)[:, None]) / STEP
     return centre, influence**2 @ chances / inside**2
 
 
 def _deconvolved(truth: Secant, errors: Floats, scale: Scale) -> tuple[Secant, Floats]:
     """The truth, and the variances from the inverse Fisher information at known noise."""
-    steps = NUDGE * np.diag([truth.B, truth.C, 1 / truth.k])
+    steps = STEP * np.diag([truth.B, truth.C, 1 / truth.k])
     pairs = [(Secant(*(truth + step)), Secant(*(truth - step))) for step in steps]
-    by_bin = np.array([scale.blurred(a, errors) - scale.blurred(b, errors) for a, b in pairs])
     by_quantity = np.array([_tested(a, scale) - _tested(b, scale) for a, b in pairs])
-    information = by_bin / (scale.blurred(truth, errors) + 1e-12) @ by_bin.T
+    information = np.zeros((3, 3))
+    for own in (strata := np.atleast_2d(errors)):
+        by_bin = np.array([scale.with_noise(a, own) - scale.with_noise(b, own) for a, b in pairs])
+        information += by_bin / (scale.with_noise(truth, own) + 1e-12) @ by_bin.T / len(strata)
     return truth, (by_quantity * np.linalg.solve(information, by_quantity)).sum(axis=0)

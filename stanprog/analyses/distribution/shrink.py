@@ -10,7 +10,9 @@ import pandas as pd
 from stanprog.analyses.distribution import sentences
 from stanprog.analyses.distribution.options import ShrinkOptions
 from stanprog.analyses.distribution.secant import Secant
+from stanprog.core.digits import number, told_apart
 from stanprog.core.errors import InputError, counted
+from stanprog.core.labels import rate_unit
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
@@ -90,16 +92,18 @@ def _summary(judgement: Judgement, rapid: float | None, chunk: Chunk) -> Summary
 
 
 def _headline(eyes: pd.DataFrame, options: ShrinkOptions) -> str:
-    prior = f"Under the prior {sentences.parameters(Secant(*options.published)._asdict())}"
-    unit = f"{options.unit} per year".strip()
+    prior = sentences.parameters(Secant(*options.published)._asdict(), options)
+    unit, eye = rate_unit(options.unit), eyes.iloc[0]
     if len(eyes) > 1:
-        return (
-            f"{prior}, {options.outcome} changes by {eyes['slope'].mean():.3g} {unit} on average, "
-            f"and {eyes['progressing'].sum():,} of {counted(len(eyes), 'eye')} are progressing."
+        answer = (
+            f"On average over {len(eyes):,} eyes, {options.outcome} changes by "
+            f"{number(eyes['slope'].mean())} {unit}. With a probability over 95%, "
+            f"{counted(eyes['progressing'].sum(), 'eye is', 'eyes are')} progressing."
         )
-    eye = eyes.iloc[0]
-    return (
-        f"{prior}, {options.outcome} changes by {eye['slope']:.3g} {unit} (95% interval "
-        f"{eye['slope_lower']:.3g} to {eye['slope_upper']:.3g}). The chance that it is "
-        f"{sentences.rapid(options)} is {eye['p_rapid']:.1%}."
-    )
+    else:
+        shown, low, high = told_apart(*eye[["slope", "slope_lower", "slope_upper"]])
+        answer = (
+            f"In this eye, {options.outcome} changes by {shown} {unit} (95% interval {low} to "
+            f"{high}). The chance that it is {sentences.rapid(options)} is {eye['p_rapid']:.1%}."
+        )
+    return f"{answer}\nThe prior distribution of rates has {prior}."

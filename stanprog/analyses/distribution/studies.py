@@ -69,7 +69,7 @@ def size_study(
         for size in sizes
         for first in starts
     ]
-    label = "Resampling cohorts" if len(sizes) > 1 else ""
+    label = "Simulating cohorts of each size" if len(sizes) > 1 else ""
     parts = spread(partial(_resample, scale, centre, seed), tasks, label)
     rows = []
     for i, size in enumerate(sizes):

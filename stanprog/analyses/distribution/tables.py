@@ -58,19 +58,21 @@ class Fitted:
     @classmethod
     def deconvolved(cls, group: str, found: Deconvolved, scale: Scale) -> Fitted:
         rates, others = median_of(found.draws), Secant(*(part.ravel() for part in found.draws))
-        blurred = scale.blurred(rates, found.errors)
-        figures = scale.quantities(rates), scale.quantities(others), blurred / blurred.sum()
+        with_noise = scale.with_noise(rates, found.errors)
+        figures = scale.quantities(rates), scale.quantities(others), with_noise / with_noise.sum()
         status = "failed" if found.problems else "boundary" if found.at_boundary else "ok"
         return cls(group, "deconvolved", rates, *figures, status)
 
     @classmethod
     def flexible(cls, group: str, found: Deconvolved, scale: Scale) -> Fitted:
-        fit, blurred = found.flexible, scale.blurred(found.flexible.rates, found.errors)
+        fit, with_noise = found.flexible, scale.with_noise(found.flexible.rates, found.errors)
         names = [name for name in QUANTITIES if name in fit.limits]
         estimates = {name: fit.limits[name][0] for name in names}
         spread = {name: _split_normal(*fit.limits[name]) for name in names}
         status = "ok" if fit.converged else "failed"
-        return cls(group, "flexible", fit.rates, estimates, spread, blurred / blurred.sum(), status)
+        return cls(
+            group, "flexible", fit.rates, estimates, spread, with_noise / with_noise.sum(), status
+        )
 
     @property
     def secant(self) -> Secant:
@@ -151,6 +153,6 @@ def histogram_table(fits: list[Fitted], slopes: dict[str, Floats], scale: Scale)
         for fit in (fit for fit in fits if fit.group == group):
             part[fit.method] = counts.sum() * fit.expected
             if fit.method in TRUE_COLUMNS:
-                part[TRUE_COLUMNS[fit.method]] = len(own) * scale.blurred(fit.rates, np.zeros(1))
+                part[TRUE_COLUMNS[fit.method]] = len(own) * scale.with_noise(fit.rates, np.zeros(1))
         parts.append(part)
     return pd.concat(parts, ignore_index=True)
