@@ -35,6 +35,12 @@ def test_the_power_curve_matches_the_closed_form(fit, eyes):
     ).all()
 
 
+def test_a_model_of_independent_eyes_needs_the_fellow_correlation(fit):
+    single = fit.model | {"variant": fit.model["variant"] | {"nested": False}}
+    with pytest.raises(stanprog.InputError, match="--fellow-correlation"):
+        stanprog.power(single, per_arm=50, eyes_per_patient=2, **DESIGN)
+
+
 def test_the_sample_size_reaches_the_power(fit, cli, tmp_path):
     fit.save(tmp_path / "fit", report=False)
     flags = [

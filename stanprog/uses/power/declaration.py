@@ -1,19 +1,6 @@
 """`power`, for the command line, study files and releases."""
 
-from stanprog.core.declaration import Command, Declaration, Facts, Release, Table
-
-
-def _methods(summary: Facts, said: Facts) -> str:
-    if "protocol" in summary:
-        return str(summary["protocol"])
-    return (
-        f"{said['simulations']} two-arm trials were simulated from the fitted {summary['kind']} "
-        f"model, with {said['visits']} visits over {said['years']} years, "
-        f"{said['eyes_per_patient']} eye(s) per patient, a share of {said['dropout']} lost, and "
-        f"slowing of {said['slowing']} ({said['effect']} of the slopes). Mean slopes were "
-        f"compared at two-sided {said['alpha']}."
-    )
-
+from stanprog.core.declaration import Command, Declaration, Release, Table
 
 DECLARATION = Declaration(
     commands={
@@ -23,7 +10,7 @@ DECLARATION = Declaration(
             options="uses.power.options:PowerOptions",
             inputs=("model",),
             optional=("model",),
-            methods=_methods,
+            methods=lambda summary, said: str(summary["protocol"]),
             release=Release(
                 tables={"power_curve": Table()},
                 figures={"power": ("power_curve",)},

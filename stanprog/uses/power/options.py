@@ -47,7 +47,7 @@ class PowerOptions(Options):
     effect: Literal["shift", "scale"] = option(
         "shift", "Treatment shifts the mean slope, or scales every eye's slope."
     )
-    assurance: bool = option(False, "Average over the doubt about the rates' mean and SD.")
+    assurance: bool = option(False, "Average over the uncertainty of the rates' mean and SD.")
     alpha: float = option(0.05, "Two-sided significance level.", low=1e-4, high=0.5)
     simulations: int = option(4000, "Simulated trials.", low=100, high=1_000_000)
     valid_range: tuple[float, ...] | None = option(

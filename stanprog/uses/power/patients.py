@@ -60,8 +60,8 @@ class Pool:
     @classmethod
     def of(cls, eyes: TrialEyes, options: PowerOptions) -> Pool:
         rng, count = np.random.default_rng(options.seed), options.eyes_per_patient
-        low, high = map(eyes.to_scale, options.valid_range or eyes.limits)
-        limits = low, high
+        low, high = options.valid_range or eyes.limits
+        limits = eyes.to_scale(low), eyes.to_scale(high)
         (level, slope, noise, first), eligible = _enrolled(rng, eyes, limits, options)
         slope = _rescaled(rng, slope, options.rate, options.rate_sd, eyes, options)
         times, rate = np.linspace(0, options.years, options.visits), float(slope.mean())

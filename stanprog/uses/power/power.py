@@ -1,7 +1,5 @@
 """`power`: the chance that a trial shows a slower rate, or the size that it needs."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,7 +27,7 @@ def power(model: ModelSource | None = None, **options: Any) -> Result:
     """
     chosen, stored = PowerOptions.given(options), None if model is None else open_model(model)
     eyes = stored.trial_eyes() if stored else published_eyes(chosen)
-    _check(chosen)
+    _check(eyes, chosen)
     with running(chosen):
         ingredients = [stored and stored.stored(), chosen.settings()]
         found, hit = cached("power", ingredients, lambda: _solve(eyes, chosen))
@@ -49,12 +47,17 @@ def power(model: ModelSource | None = None, **options: Any) -> Result:
     )
 
 
-def _check(options: PowerOptions) -> None:
+def _check(eyes: TrialEyes, options: PowerOptions) -> None:
+    if options.eyes_per_patient == 2 and not eyes.nested and options.fellow_correlation is None:
+        raise InputError(
+            "The model takes eyes as independent, so it would overstate what a second eye adds. "
+            "Say how alike fellow eyes' rates are with --fellow-correlation, such as 0.5."
+        )
     if options.rate_sd == options.noise_sd == 0:
         raise InputError("With --rate-sd and --noise-sd both 0 nothing varies. Give either an SD.")
     if options.assurance and options.rate is not None and options.rate_sd is not None:
         raise InputError(
-            "--assurance averages over the model's doubt about the rates, which --rate and "
+            "--assurance averages over the uncertainty of the model's rates, which --rate and "
             "--rate-sd have replaced. Remove one of them."
         )
 
@@ -83,25 +86,29 @@ def _arms(figures: dict[str, Any]) -> str:
     return f"{control:,} control and {treated:,} treated patients"
 
 
+def _years(options: PowerOptions) -> str:
+    return f"{options.years:g} year{'s' * (options.years != 1)}"
+
+
 def _answer(figures: dict[str, Any], options: PowerOptions) -> str:
     eyes = "both eyes" if options.eyes_per_patient == 2 else "one eye each"
     error = f" (Monte Carlo error {figures['power_se']:.1%})" * (figures["method"] == "simulation")
     return (
-        f"With {_arms(figures)} ({eyes}; {options.visits} visits over {options.years:g} years), "
+        f"With {_arms(figures)} ({eyes}; {options.visits} visits over {_years(options)}), "
         f"the {'assurance' if options.assurance else 'power'} to show {options.slowing * 100:g}% "
         f"slowing is {figures['power']:.1%}{error}."
     )
 
 
 def _protocol(figures: dict[str, Any], eyes: TrialEyes, options: PowerOptions) -> Iterator[str]:
-    unit = f" {figures['unit']}".rstrip()
+    unit = figures["unit"] or "units"
     shown = {
         name: number(value) for name, value in figures.items() if "rate" in name or "sd" in name
     }
     which = "both eyes" if options.eyes_per_patient == 2 else "one eye"
     yield (
         f"The trial measures {which} of each patient at {options.visits} equally spaced visits "
-        f"over {options.years:g} years, baseline included."
+        f"over {_years(options)}, baseline included."
     )
     limits = {"at least": options.min_baseline, "at most": options.max_baseline}
     if asked := [f"{words} {limit:g}" for words, limit in limits.items() if limit is not None]:
@@ -111,10 +118,10 @@ def _protocol(figures: dict[str, Any], eyes: TrialEyes, options: PowerOptions) -
             f"those of {figures['eligible']:.0%} of patients do."
         )
     yield (
-        f"The mean true rate is assumed to be {shown['rate']}{unit} per year under control, with "
+        f"The mean true rate is assumed to be {shown['rate']} {unit} per year under control, with "
         f"an SD of {shown['rate_sd']} between eyes, and {shown['treated_rate']} (SD "
         f"{shown['treated_rate_sd']}) under treatment, which is {options.slowing * 100:g}% slower. "
-        f"One measurement has an error SD of {shown['noise_sd']}."
+        f"One measurement has an error SD of {shown['noise_sd']} {unit}."
     )
     if options.fellow_correlation is not None:
         yield f"Fellow eyes' rates correlate at {options.fellow_correlation:g}."
@@ -130,14 +137,9 @@ def _protocol(figures: dict[str, Any], eyes: TrialEyes, options: PowerOptions) -
 
 
 def _notes(eyes: TrialEyes, options: PowerOptions) -> Iterator[str]:
-    if options.eyes_per_patient == 2 and not eyes.nested and options.fellow_correlation is None:
-        yield (
-            "The model has independent eyes, which overstates what a second eye adds. Give "
-            "--fellow-correlation."
-        )
     if not eyes.rates and None in (options.rate, options.rate_sd):
         yield (
-            "This model does not hold its cohort's own mean and SD of rates, so those of its "
-            "formula are used, and the size may be far off. Fit it again with the default model, "
+            "This model does not hold its cohort's own mean and SD of rates, so its parameters "
+            "are used, and the size may be far off. Fit it again with the default model, "
             "or give --rate and --rate-sd."
         )
