@@ -42,9 +42,20 @@ def method_in_sentence(method: str) -> str:
     return METHODS[method] if method in ("gaussian", "student") else METHODS[method].lower()
 
 
+def model_name(method: str) -> str:
+    """Such as "Student model", for the middle of a sentence."""
+    return f"{method_in_sentence(method).removesuffix(' model')} model"
+
+
 def rate_unit(unit: str) -> str:
     """Such as "µm per year", or "units per year" when the user gave no unit."""
     return f"{unit or 'units'} per year"
+
+
+def scale_unit(unit: str, transform: str | None) -> str:
+    """The outcome's unit on the model's scale."""
+    units = {"log": "log units", "sqrt": f"√({unit})" if unit else "square-root units"}
+    return units[transform] if transform else unit
 
 
 def with_unit(label: str, unit: str) -> str:

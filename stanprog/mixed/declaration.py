@@ -1,6 +1,7 @@
 """The mixed model's simulators, and the methods text of the commands that fit it."""
 
 from stanprog.core.declaration import Declaration, Facts, Simulator, Table
+from stanprog.core.labels import method_in_sentence
 
 # Options that name input columns: of a model of straight lines, and of any trajectory.
 LINE_COLUMNS = ("covariates", "visit_covariates")
@@ -17,6 +18,11 @@ QUESTION_TABLES = {
 }
 QUESTION_FIGURES = {"effects": ("effects",), "interactions": ("interactions",)}
 SLOWING = ("slowing", "slowing_lower", "slowing_upper")
+SAMPLERS = {
+    "independence": "an independence Metropolis sampler (with proposals fitted around the "
+    "posterior mode, and accepted by the exact density)",
+    "nuts": "Stan's no-U-turn sampler (NUTS)",
+}
 REFERENCES = {
     "Swaminathan 2024": (
         "Swaminathan, Berchuck, Rao and Medeiros. Performance of linear mixed models "
@@ -27,23 +33,25 @@ REFERENCES = {
 
 
 def model_text(summary: Facts, said: Facts) -> str:
-    nesting = "eyes nested within patients" if said["nest"] == "patient" else "independent eyes"
-    noise = "noise that varied between clusters" if said["noise"] == "varying" else "constant noise"
+    settings, nested = summary["settings"], said["nest"] == "patient"
+    families = " or ".join(map(method_in_sentence, settings["family"]))
+    nesting = "Eyes were nested within patients" if nested else "Eyes were taken as independent"
+    noise = f"varied between {'patients' if nested else 'eyes'}"
     text = (
         f"Change in {said['outcome']} was modelled by a linear mixed model (Swaminathan 2024) with "
-        f"{said['family']} random intercepts and slopes, {nesting} and {noise}."
+        f"{families} random intercepts and slopes. {nesting}, and the variance of the noise "
+        f"{noise if said['noise'] == 'varying' else 'was constant'}."
     )
     if "student" in said["family"]:
         text += f" The Student degrees of freedom were at least {said['min_tail_df']}."
-    if summary["settings"].get("same_day"):
+    if settings.get("same_day"):
         text += " The noise of fellow eyes tested on the same day was correlated."
-    if summary["settings"].get("first_visit"):
+    if settings.get("first_visit"):
         text += " Each eye's first test had an offset."
     if said["covariates"]:
-        text += f" Level and slope depended on {said['covariates']}."
+        text += f" The covariates of level and slope were {said['covariates']}."
     if said["visit_covariates"]:
         text += f" Each visit's level depended on {said['visit_covariates']}."
-    settings = summary["settings"]
     beyond = {
         "rate_covariates": " The rate depended on {} as recorded over time.",
         "change_at": " At {}, each eye had a step and its own random change of slope.",
@@ -68,7 +76,7 @@ def question_text(said: Facts) -> str:
         == "True",
         f" Mean rates by {said.get('by')} were standardised to the cohort's other "
         "covariates.": asked["by"],
-        f" The arms of {said.get('arm')} shared their baseline mean. Slowing was one less the "
+        f" The arms of {said.get('arm')} shared their baseline mean. Slowing was one minus the "
         f"ratio of an arm's mean rate to that of {said.get('control')}, with Fieller's "
         "interval.": asked["arm"],
     }
@@ -76,18 +84,30 @@ def question_text(said: Facts) -> str:
 
 
 def inference_text(summary: Facts, said: Facts) -> str:
+    """A command that makes many fits names no one sampler. Why NUTS was needed is in the notes."""
     if said["method"] in ("ml", "iterated"):
-        return (
+        text = (
             f"Estimation was by {'iterated ' * (said['method'] == 'iterated')}maximum likelihood."
         )
-    sampler = {"nuts": "NUTS", "independence": "independence Metropolis"}.get(
-        summary.get("sampler", ""), "MCMC"
-    )
-    changed = f", with {said['prior']}" if said.get("prior") else ""
+    else:
+        either = f"{SAMPLERS['independence']} or, where that failed, {SAMPLERS['nuts']}"
+        sampler = SAMPLERS.get(summary.get("sampler") or said["method"], either)
+        changed = f", with {said['prior']}" if said.get("prior") else ""
+        text = (
+            f"Priors were weakly informative on standardised data{changed}. With the random "
+            f"effects integrated out, the posterior was sampled by {said['chains']} chains of "
+            f"{sampler}. Convergence required an R-hat of at most 1.01, and bulk and tail "
+            f"effective sample sizes of at least {said['min_ess']}, for every parameter."
+        )
+    eyes = (summary.get("checks") or summary).get("subsample")
+    return f"{text} {subsample_text(eyes)}" if eyes else text
+
+
+def subsample_text(eyes: int) -> str:
     return (
-        f"Priors were weakly informative on standardised data{changed}. With the random effects "
-        f"integrated out, {said['chains']} chains of {sampler} had to reach R-hat of 1.01 or less "
-        f"and bulk and tail effective sample sizes of {said['min_ess']}."
+        f"The population's parameters were estimated from a weighted subsample of {eyes:,} eyes, "
+        "corrected by the gradient of the whole cohort's log-likelihood. Every eye's rate was "
+        "then estimated from its own visits."
     )
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Z
+from stanprog.core.labels import scale_unit
 from stanprog.engine.fanout import spread
 from stanprog.mixed.design import BASELINE, SLOPE
 from stanprog.mixed.estimate import Estimate, coefficient_table
@@ -34,12 +35,12 @@ def effects_table(
 
 
 def _rows(term: Term, prepared: Prepared, table: pd.DataFrame, model: str) -> pd.DataFrame:
-    scale, names = 1.0, [f"slope:{name}" for name in term.names]
+    scale, names, descriptions = 1.0, [f"slope:{name}" for name in term.names], term.descriptions
     if term is prepared.baseline:
-        names = [BASELINE]
-        scale = float(
-            np.prod([number if name == "/" else 1 / number for name, number in term.steps])
-        )
+        scale = float(np.prod([by if name == "/" else 1 / by for name, by in term.steps]))
+        unit = scale_unit(prepared.options.unit, prepared.trajectory.transform)
+        per = f"{scale:g} {unit or 'unit' + 's' * (scale != 1)}"
+        names, descriptions = [BASELINE], [f"True starting level, per {per}"]
     values = (
         scale * table.set_index("parameter").loc[names, ["estimate", "lower", "upper"]].to_numpy()
     )
@@ -50,7 +51,7 @@ def _rows(term: Term, prepared: Prepared, table: pd.DataFrame, model: str) -> pd
             "model": model,
             "estimate": values[:, 0],
             **limits,
-            "description": term.descriptions,
+            "description": descriptions,
         }
     )
 

@@ -10,10 +10,12 @@ import pandas as pd
 
 from stanprog.core.arrays import Flags, Floats, Z
 from stanprog.core.bundle import Bundle
+from stanprog.core.labels import model_name
 from stanprog.engine.cache import cached
 from stanprog.engine.mode import maximise, normal_approximation, wald_table
 from stanprog.engine.sampling import sample
 from stanprog.engine.toolchain import locate
+from stanprog.mixed.declaration import subsample_text
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.program import Program
@@ -46,6 +48,17 @@ class Estimate:
     @property
     def population(self) -> Population:
         return Population(self.variant, self.few)
+
+    @property
+    def name(self) -> str:
+        return model_name(self.variant.family)
+
+    @property
+    def notes(self) -> list[str]:
+        """How the fit departed from the usual route."""
+        reason, eyes = self.checks.get("why_nuts"), self.checks.get("subsample")
+        notes = [f"The {self.name} needed the slower NUTS sampler, since {reason}."] * bool(reason)
+        return [*notes, subsample_text(eyes)] if eyes else notes
 
     @property
     def values(self) -> dict[str, float]:
@@ -98,7 +111,7 @@ def _bayesian(program: Program, options: ModelOptions) -> Bundle:
         options,
         nuts=options.method == "nuts",
         at_least=min(1400, 500_000 // eyes),
-        label=f"Fitting the {variant.family} model",
+        label=f"Fitting the {model_name(variant.family)}",
     )
     table = posterior.table
     if variant.distribution.shape_power < 0:
@@ -120,7 +133,7 @@ def _with_published(variant: Variant, named: dict[str, Floats]) -> dict[str, Flo
 
 def _maximum_likelihood(program: Program) -> Bundle:
     target, variant = program.target(), program.variant
-    found = maximise(target, f"Fitting the {variant.family} model")
+    found = maximise(target, f"Fitting the {model_name(variant.family)}")
     table = wald_table(target, found, lambda stan: _with_published(variant, program.report(stan)))
 
     def scattered(free: Flags, eyes: int) -> dict[str, Floats]:

@@ -65,7 +65,7 @@ class ModelOptions(CohortOptions, SamplingOptions):
     )
     visit_covariates: str = option("", "Covariates that change by visit and shift the level.")
     method: Literal["auto", "nuts", "ml"] = option(
-        "auto", "Bayesian by the fastest sound sampler, Bayesian by NUTS, or maximum likelihood."
+        "auto", "Bayesian by a fast sampler, Bayesian by NUTS, or maximum likelihood."
     )
     calibrate: bool | None = option(
         None, "Correct forecasts by the eyes' own later visits (default: with varying noise)."
@@ -82,7 +82,7 @@ class ModelOptions(CohortOptions, SamplingOptions):
     )
     unit: str = option("", "The outcome's unit, for reports.")
     categories: tuple[float, ...] = option(
-        (), "The two rates per year that part slow, moderate and fast, such as -1 -2."
+        (), "The two rates per year that separate slow, moderate and fast, such as -1 -2."
     )
 
     def __post_init__(self) -> None:

@@ -100,7 +100,10 @@ class Answers:
                 for r in shown.itertuples()
             )
             who = "On average" if curve["group"].nunique() == 1 else f"In the group {group}"
-            self.sentences.append(f"{who}, {named} has changed from baseline by {', '.join(each)}.")
+            self.sentences.append(
+                f"{who}, the change in {named} from baseline, with its 95% interval, is "
+                f"{', '.join(each)}."
+            )
 
     def add_change(self, table: pd.DataFrame, unit: str) -> None:
         self.tables["change"] = table
@@ -108,7 +111,8 @@ class Answers:
         self.sentences.append(
             f"In the {table['eyes'][0]:,} eyes seen after their event, the mean rate went from "
             f"{interval(*before)} to {interval(*after)} {unit}, a difference of "
-            f"{interval(*difference)}. Of these eyes, {percent_interval(*slowed)} slowed."
+            f"{interval(*difference)}. Of these eyes, {percent_interval(*slowed)} slowed. The "
+            "brackets hold 95% intervals."
         )
 
 

@@ -1,7 +1,5 @@
 """Eyes and cohorts drawn from the rates model, with known truth."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 

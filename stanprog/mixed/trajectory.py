@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError, counted
+from stanprog.core.labels import scale_unit
 from stanprog.visits import covariates
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.rules import event_times
@@ -103,8 +104,7 @@ class Trajectory:
 
 def on_scale(outcome: str, unit: str, transform: str | None) -> tuple[str, str]:
     """The outcome's name and unit, as the model sees it."""
-    units = {"log": "log units", "sqrt": f"√({unit})" if unit else "square-root units"}
-    return (f"{transform}({outcome})", units[transform]) if transform else (outcome, unit)
+    return f"{transform}({outcome})" if transform else outcome, scale_unit(unit, transform)
 
 
 def _integral(values: pd.DataFrame, recorded: pd.Series, table: pd.DataFrame) -> Floats:

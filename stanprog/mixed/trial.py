@@ -12,6 +12,7 @@ import numpy as np
 from stanprog.core.arrays import Floats, Z
 from stanprog.core.bundle import Bundle
 from stanprog.core.errors import InputError
+from stanprog.core.labels import scale_unit
 from stanprog.mixed.eyes import own_lines
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.simulate import Effects, draw_effects
@@ -31,7 +32,7 @@ class TrialEyes:
     """`draw` gives both eyes of so many patients, on the scale on which a trial is analysed.
 
     They are to be rescaled to `rates` (see `true_rates`), which older models lack. `mean_se` and
-    `log_sd_se` are the doubt about the mean rate and about the log of the rates' SD. `to_scale`
+    `log_sd_se` are the standard errors of the mean rate and of the log of the rates' SD. `to_scale`
     takes a measurement, or one of its `limits`, from `measured_unit` to the trial's `unit`.
     """
 
@@ -55,10 +56,9 @@ def eyes_of(model: RatesModel) -> TrialEyes:
             "straight stretch with --curve 1, or give published figures without a model."
         )
     eyes = mixed_eyes(model.variant, model.estimates, model.draws, model.case_mix, model.true_rates)
-    transform = model.trajectory.transform
     return dataclasses.replace(
         eyes,
-        unit=f"{transform} units" if transform else model.unit,
+        unit=scale_unit(model.unit, model.trajectory.transform),
         measured_unit=model.unit,
         limits=model.limits,
         to_scale=model.trajectory.forward,
@@ -106,7 +106,7 @@ def _draw(
 def true_rates(population: Population, cohort: Cohort, assessed: Bundle) -> dict[str, float]:
     """The cohort's own mean and SD of true rates, and its noise, which a trial must share.
 
-    The SD adds the doubt about each eye to the spread of the estimates, which are shrunken.
+    The SD adds each eye's posterior variance to the spread of the estimates, which are shrunken.
     """
     mean, lower, upper = assessed["mean_slope"]
     lines = own_lines(population, cohort)

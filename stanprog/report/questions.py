@@ -6,7 +6,7 @@ import pandas as pd
 from stanprog.core.digits import percent_interval
 from stanprog.core.errors import counted
 from stanprog.core.result import Result
-from stanprog.report.chart import Panel, colour
+from stanprog.report.chart import BLUE, ORANGE, Panel, colour, steps
 from stanprog.report.page import Page
 from stanprog.report.parts import intervals
 
@@ -21,6 +21,7 @@ def questions(page: Page, result: Result, unit: str, outcome: str) -> None:
     if "change" in result.tables:
         page.heading("Before and after the event")
         _change(page, result.change, unit)
+        _before_and_after(page, result.eyes.dropna(subset="slope_after"), unit)
     if "groups" in result.tables:
         page.heading("The trial" if "slowing" in result.summary else "Groups")
         groups(page, result, unit)
@@ -144,3 +145,14 @@ def _change(page: Page, table: pd.DataFrame, unit: str) -> None:
     }
     eyes = counted(table["eyes"][0], "eye")
     page.table(pd.DataFrame(columns), f"Rates of the {eyes} seen after their event.")
+
+
+def _before_and_after(page: Page, eyes: pd.DataFrame, unit: str) -> None:
+    both = eyes[["slope", "slope_after"]].to_numpy()
+    edges = np.histogram_bin_edges(both, int(np.clip(2 * len(eyes) ** 0.5, 12, 70)))
+    (x, before), after = (steps(edges, np.histogram(rates, edges)[0]) for rates in both.T)
+    with page.chart("change", "The estimated rates of the eyes that have an event.") as (panel,):
+        panel.band(x, 0, before, BLUE, "Before the event", 0.75)
+        panel.line(*after, ORANGE, "After the event")
+        panel.rule("x", 0)
+        panel.set(xlabel=f"Rate, {unit}", ylabel="Eyes", ylim=(0, None))

@@ -3,7 +3,7 @@
 import pandas as pd
 
 from stanprog.core.digits import interval, number, percent_interval
-from stanprog.core.labels import METHODS, method_in_sentence, parameter_label
+from stanprog.core.labels import METHODS, method_in_sentence, parameter_label, with_unit
 from stanprog.core.result import Result
 from stanprog.mixed.model import read_model
 from stanprog.report import rates_figures as figures
@@ -55,7 +55,7 @@ def _shares(page: Page, result: Result) -> None:
         "True rate": result.shares["category"].str.capitalize(),
         "Share of eyes (95% interval)": [percent_interval(*row) for row in limits],
     }
-    hint = " Give --preset or --categories to part slow, moderate and fast worsening."
+    hint = " Give --preset or --categories to separate slow, moderate and fast worsening."
     page.table(
         pd.DataFrame(columns),
         f"How the eyes' true rates are spread.{_categories(result) or hint} Counting estimated "
@@ -118,6 +118,7 @@ def _population(page: Page, result: Result) -> None:
 def _comparison(page: Page, result: Result) -> None:
     several = len(result.comparison) > 1
     caption = "The models, best first." if several else "The fit, for comparison with other models."
+    caption += " The level and rate are a typical eye's, with 95% intervals."
     if result.draws is None:
         caption += " A lower AIC is better."
     else:
@@ -134,7 +135,8 @@ def _model_row(result: Result, fit: pd.Series) -> dict[str, object]:
     population = result.details["families"][fit.family]["population"].set_index("parameter")
     level, rate = intervals(population.loc[["intercept", "slope"]], "estimate")
     row: dict[str, object] = {"Model": METHODS[fit.family] + " (failed)" * (not fit.converged)}
-    row |= {"Level (95% interval)": level, f"Rate, {outcome_label(result, True)}": rate}
+    row[with_unit("Level", outcome_and_unit(result)[1])] = level
+    row[with_unit("Rate", outcome_label(result, True))] = rate
     if result.draws is None:
         return row | {"Log-likelihood": f"{fit.log_likelihood:,.2f}", "AIC": f"{fit.aic:,.2f}"}
     row |= {"WAIC": fit.waic, "LOO": fit.elpd_loo}

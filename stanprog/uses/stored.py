@@ -70,7 +70,10 @@ def is_pointwise(stored: Any) -> bool:
 
 def open_model(source: ModelSource) -> FittedModel:
     """From a result, a model.json or the folder that holds one."""
-    stored, name = stored_model(source)
+    return read_model(*stored_model(source))
+
+
+def read_model(stored: Any, name: str) -> FittedModel:
     if not isinstance(stored, Mapping) or f"{stored.get('kind')} model" not in HOOKS:
         raise InputError(f"{name} is not a model.json written by 'rates' or 'growth'. Give one.")
     try:

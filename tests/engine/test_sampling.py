@@ -8,6 +8,7 @@ from stanprog.engine.mode import find_mode
 from stanprog.mixed.options import PRIORS, ModelOptions
 from stanprog.mixed.prepare import prepare
 from stanprog.mixed.program import Program
+from stanprog.study.methods import methods_text
 
 QUICK = {
     "outcome": "rnfl",
@@ -45,6 +46,8 @@ def test_nuts_takes_over_unasked_when_the_weights_fail(monkeypatch, capsys):
     monkeypatch.setattr(sampling, "BUDGET", 1)
     fit = stanprog.fit_rates(stanprog.simulate("rnfl", 100), **QUICK)
     assert f"by NUTS, since {fit.summary['why_nuts']}" in capsys.readouterr().err
+    assert f"NUTS sampler, since {fit.summary['why_nuts']}." in str(fit)
+    assert "chains of Stan's no-U-turn sampler" in methods_text({"fit": fit.summary}, "")
     assert fit.converged and fit.summary["method"] == "nuts" and fit.summary["divergences"] == 0
 
 

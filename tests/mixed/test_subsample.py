@@ -9,6 +9,7 @@ from stanprog.mixed.options import PRIORS, ModelOptions
 from stanprog.mixed.prepare import prepare
 from stanprog.mixed.program import Program
 from stanprog.mixed.simulate import RNFL, simulate_cohort
+from stanprog.study.methods import methods_text
 
 GAUSSIAN = {"outcome": "rnfl", "family": "gaussian", "noise": "constant", "cache": False}
 
@@ -26,6 +27,8 @@ def both_ways(monkeypatch, data, **options):
     monkeypatch.setattr(subsample, "SUBSAMPLE", 1000)
     part = stanprog.fit_rates(data, **GAUSSIAN, **options)
     assert "subsample" not in whole.summary and 800 < part.summary["subsample"] < 1400
+    said = f"subsample of {part.summary['subsample']:,} eyes"
+    assert said in str(part) and said in methods_text({"fit": part.summary | {"notes": []}}, "")
     assert part.converged and len(part.eyes) == len(whole.eyes)
     return whole, part
 

@@ -24,7 +24,7 @@ def cohort():
 
 @pytest.fixture(scope="module")
 def fit(cohort):
-    gaps = cohort.assign(rnfl=cohort["rnfl"].mask(cohort.index % 17 == 0))
+    gaps = cohort.assign(rnfl=cohort["rnfl"].mask(cohort.index % 17 == 0))[:1500]
     options = {"covariates": "age + sex + mean(iop)", "visit_covariates": "signal"}
     return stanprog.fit_rates(gaps, outcome="rnfl", quality="signal>=7", **options), gaps
 
@@ -49,15 +49,19 @@ def test_the_model_holds_no_identifier_and_does_not_grow_with_the_cohort(plain):
     assert "SIM0" not in text and len(text) < 30_000
 
 
-@pytest.mark.parametrize("years", [6, 4])
-def test_gaussian_forecasts_match_the_dense_normal_equations(years):
-    """At 4 years the fellow eye was measured, so part of the day's noise is known."""
+@pytest.fixture(scope="module")
+def gaussian():
     cohort = simulate_cohort(600, 1, RNFL | {"same_day_share": 0.5, "first_visit": -1})
     terms = {"same_day": True, "first_visit": True}
-    fit = stanprog.fit_rates(
+    return stanprog.fit_rates(
         cohort, outcome="rnfl", family="gaussian", noise="constant", method="ml", **terms
     )
-    p = fit.model["estimates"]
+
+
+@pytest.mark.parametrize("years", [6, 4])
+def test_gaussian_forecasts_match_the_dense_normal_equations(gaussian, years):
+    """At 4 years the fellow eye was measured, so part of the day's noise is known."""
+    p = gaussian.model["estimates"]
     new = pd.DataFrame(
         [
             ("a", "OD", 0, 70),
@@ -85,7 +89,7 @@ def test_gaussian_forecasts_match_the_dense_normal_equations(years):
     exact = stats.norm(
         mean[4] + gain @ (new["rnfl"] - mean)[:4], np.sqrt(joint[4, 4] - gain @ joint[:4, 4])
     )
-    found = stanprog.predict(fit, new).forecast.iloc[0]
+    found = stanprog.predict(gaussian, new).forecast.iloc[0]
     assert (found["eye"], found["years"], found["row"]) == ("OS", years, 6)
     # The coefficients' own uncertainty widens the interval by a few parts in a thousand.
     for name, quantile in {
@@ -209,7 +213,7 @@ def test_a_fault_of_ours_is_not_blamed_on_the_model(plain, cohort, monkeypatch):
 
 
 def test_the_fits_reading_options_apply_to_new_data(cohort):
-    coded = cohort.assign(rnfl=cohort["rnfl"].mask(cohort.index == 3, 75.5))
+    coded = cohort.assign(rnfl=cohort["rnfl"].mask(cohort.index == 3, 75.5))[:600]
     fit = stanprog.fit_rates(coded, outcome="rnfl", missing="rnfl=75.5", method="ml")
     scored = stanprog.predict(fit, coded)
     assert scored.eyes["visits"].equals(fit.eyes["visits"]) and 5 in set(scored.forecast["row"])

@@ -13,6 +13,7 @@ from stanprog.mixed.prepare import prepare
 
 LME4 = {"family": "gaussian", "noise": "constant", "method": "ml"}
 ML = {"outcome": "md", "method": "ml"}
+RATES_ONLY = ML | {"calibrate": False}
 
 
 @pytest.fixture(scope="module")
@@ -126,49 +127,56 @@ def test_a_forecast_row_may_state_its_pressure(fields):
 def test_each_group_has_its_own_curve(fields, tmp_path):
     gain = 3 * (1 - np.exp(-fields["years"])) * (fields["arm"] == "b")
     fit = stanprog.fit_rates(
-        fields.assign(md=fields["md"] + gain), curve=3, arm="arm", control="a", at=[2, 6], **ML
+        fields.assign(md=fields["md"] + gain),
+        curve=3,
+        arm="arm",
+        control="a",
+        at=[2, 6],
+        **RATES_ONLY,
     )
     change = fit.curve.pivot(index="years", columns="group", values="change")
     np.testing.assert_allclose(change["b"] - change["a"], 3 * (1 - np.exp(-change.index)), atol=0.5)
     assert (
         "first_visit" not in fit.model["estimates"]
-        and "In the group b, md has changed" in fit.summary["headline"]
+        and "In the group b, the change in md from baseline" in fit.summary["headline"]
     )
     assert (fit.save(tmp_path) / "figures" / "curve.svg").exists()
 
 
 def test_a_plain_bend_gets_a_curve_by_default_and_a_line_does_not(fields):
     bent = fields.eval("md = md + 4 * (1 - exp(-years))")
-    assert "curve" not in stanprog.fit_rates(fields, **ML).tables
-    fit = stanprog.fit_rates(bent, **ML)
+    assert "curve" not in stanprog.fit_rates(fields, **RATES_ONLY).tables
+    fit = stanprog.fit_rates(bent, **RATES_ONLY)
     assert "curve" in fit.tables and "per year" not in fit.summary["headline"]
-    assert "curve" not in stanprog.fit_rates(bent, curve=1, **ML).tables
+    assert "curve" not in stanprog.fit_rates(bent, curve=1, **RATES_ONLY).tables
     assert "plainly" in " ".join(stanprog.fit_rates(bent, outcome="md", **LME4).summary["notes"])
 
 
 def test_the_curve_follows_treated_acuity(real):
     visits = pd.read_csv(real / "moorfields_dme.csv").query("patient % 3 == 0")
-    fit = stanprog.fit_rates(visits, outcome="va", time="days", time_unit="days", method="ml")
+    fit = stanprog.fit_rates(
+        visits, time="days", time_unit="days", **RATES_ONLY | {"outcome": "va"}
+    )
     np.testing.assert_allclose(fit.visit_means["fitted"], fit.visit_means["observed"], atol=0.8)
     assert 4 < fit.curve.set_index("years")["change"][0.5] < 7
 
 
 @pytest.mark.parametrize(("transform", "back"), [("log", np.exp), ("sqrt", np.square)])
 def test_a_transformed_outcome_is_the_model_of_that_column(fields, transform, back):
-    plain = fields.eval("md = 4 + md / 10").query("md > 0.5")
+    plain = fields.eval("md = 4 + md / 10").query("md > 0.5 and patient < 'SIM000100'")
     raw = plain.assign(md=back(plain["md"]))
     theirs, ours = (
         stanprog.fit_rates(plain, **ML),
         stanprog.fit_rates(raw, transform=transform, **ML),
     )
     np.testing.assert_allclose(ours.eyes["slope"], theirs.eyes["slope"], atol=1e-4)
-    a, b = (
-        stanprog.predict(f, d, at=8, until=u)
-        for f, d, u in ((theirs, plain, 3), (ours, raw, back(3)))
-    )
+    a = stanprog.predict(theirs, plain, at=8, until=3, valid_range=(0, 10))
+    b = stanprog.predict(ours, raw, at=8, until=back(3))
     for column in ("predicted", "lower", "trend"):
         np.testing.assert_allclose(b.forecast[column], back(a.forecast[column]), rtol=2e-3)
     np.testing.assert_allclose(b.forecast["p_past"], a.forecast["p_past"], atol=2e-3)
+    page = b.report_files()["report.html"].decode()
+    assert f"Rates are in {'log' if transform == 'log' else 'square-root'} units per year" in page
     if transform == "log":
         assert ours.summary["percent_per_year"] == pytest.approx(
             100 * np.expm1(theirs.summary["mean_eye_slope"]), abs=0.01

@@ -78,7 +78,7 @@ def test_a_release_holds_no_identifier_date_path_or_row_of_an_eye(released):
         and json.loads(files["release.json"])["seeds"]["rates"] == 1
     )
     assert (
-        "gaussian random intercepts" in files["methods.md"]
+        "Gaussian random intercepts" in files["methods.md"]
         and "Behning and others" in files["methods.md"]
     )
 

@@ -14,9 +14,8 @@ def test_anova_and_tukey_match_scipy(size):
     values = np.random.default_rng(size).normal(np.arange(4)[:, None] / size**0.5, 1, (4, size))
     p, tukey = anova(values)
     assert p == pytest.approx(stats.f_oneway(*values).pvalue)
-    np.testing.assert_allclose(
-        tukey, [stats.tukey_hsd(*values).pvalue[pair] for pair in pairs(4)], atol=2e-4
-    )
+    theirs = stats.tukey_hsd(*values).pvalue
+    np.testing.assert_allclose(tukey, [theirs[pair] for pair in pairs(4)], atol=2e-4)
 
 
 def test_nothing_from_a_predicted_visit_reaches_the_fit():

@@ -9,6 +9,7 @@ from stanprog.core.declaration import (
     Simulator,
     Table,
 )
+from stanprog.core.labels import model_name, rate_unit, scale_unit
 from stanprog.mixed.declaration import (
     COLUMNS,
     IMPLIED,
@@ -26,11 +27,12 @@ def _methods(summary: Facts, said: Facts) -> str:
     text = model_text(summary, said)
     if len(summary["settings"]["family"]) > 1:
         criterion = "AIC" if said["method"] == "ml" else "leave-one-patient-out cross-validation"
-        text += f" The {summary['family']} model was chosen by {criterion}."
+        text += f" The {model_name(summary['family'])} was chosen by {criterion}."
+    unit = scale_unit(said["unit"], summary["settings"].get("transform"))
     return (
         f"{text}{question_text(said)} The mean rate was the mean of the eyes' true slopes, with a "
         f"sandwich interval by patient. An eye was progressing when its slope was {said['worse']} "
-        f"than {said['threshold']} per year with probability above {said['certainty']}."
+        f"than {said['threshold']} {rate_unit(unit)} with probability above {said['certainty']}."
     )
 
 
@@ -83,6 +85,9 @@ DECLARATION = Declaration(
             release=RELEASE,
         ),
     },
-    simulators={"clinic": Simulator("analyses.rates.simulate:simulate_clinic", "rates")},
+    simulators={
+        "clinic": Simulator("analyses.rates.simulate:simulate_clinic", "rates"),
+        "surgery": Simulator("analyses.rates.simulate:simulate_surgery", "rates"),
+    },
     rank=0,
 )

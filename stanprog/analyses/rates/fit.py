@@ -59,7 +59,8 @@ def _fit_one(data: Source, **options: Any) -> Result:
     eyes = prepared.trajectory.with_percent(eyes)
     rates = {"least_squares": (eyes["ols_slope"], eyes["ols_p"] < 1 - chosen.certainty)}
     rates |= {f: (e["slope"], e["p_progressing"] > chosen.certainty) for f, e in assessed.items()}
-    problems = [f"The {name} model: {text}" for name, f in fits.items() for text in f.problems]
+    problems = [f"The {f.name}: {text}" for f in fits.values() for text in f.problems]
+    fitting = dict.fromkeys(note for f in fits.values() for note in f.notes)
     return Result.of(
         "rates",
         prepared.options,
@@ -70,7 +71,7 @@ def _fit_one(data: Source, **options: Any) -> Result:
         | (percent_per_year(assessed[family]) if chosen.transform == "log" else {})
         | {"from_cache": all(f.from_cache for f in fits.values())},
         problems=problems + answers.problems,
-        notes=prepared.notes + comparison_notes(comparison) + answers.notes,
+        notes=[*prepared.notes, *fitting, *comparison_notes(comparison), *answers.notes],
         tables={
             "population": best.table,
             "eyes": eyes,

@@ -7,7 +7,7 @@ from stanprog.analyses.rates.options import RatesOptions
 from stanprog.core.bundle import Bundle
 from stanprog.core.digits import told_apart
 from stanprog.core.errors import counted
-from stanprog.core.labels import method_in_sentence, rate_unit
+from stanprog.core.labels import rate_unit
 from stanprog.mixed.estimate import Estimate
 from stanprog.mixed.trajectory import on_scale
 
@@ -37,7 +37,7 @@ def headline(
         change = f"{options.outcome} changes by {shown}% per year (95% interval {low}% to {high}%"
     first = (
         f"On average over {len(eyes):,} eyes{', before any event' * design.change}, {change}; "
-        f"{method_in_sentence(best.variant.family)} model). With a probability over "
+        f"{best.name}). With a probability over "
         f"{100 * options.certainty:g}%, {counted(count, 'eye is', 'eyes are')} progressing "
         f"({count / len(eyes):.1%})."
     )

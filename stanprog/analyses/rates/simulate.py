@@ -1,4 +1,4 @@
-"""A simulated glaucoma clinic's export, with the names, dates and gaps that such files have."""
+"""Simulated visual fields: a glaucoma clinic's export, and a cohort with operations."""
 
 import numpy as np
 import pandas as pd
@@ -11,6 +11,7 @@ PER_MMHG, PER_YEAR = -0.04, -0.006
 
 
 def simulate_clinic(eyes: int, seed: int) -> pd.DataFrame:
+    """With the names, dates and gaps that such files have."""
     cohort, rng = simulate_cohort(eyes, seed, FIELD, outcome="md"), np.random.default_rng([seed, 1])
     patient, years = pd.factorize(cohort["patient"])[0], cohort["years"]
     eye, rows = cohort.groupby(["patient", "eye"]).ngroup(), len(cohort)
@@ -40,3 +41,13 @@ def simulate_clinic(eyes: int, seed: int) -> pd.DataFrame:
             "simulated": True,
         }
     )
+
+
+def simulate_surgery(eyes: int, seed: int) -> pd.DataFrame:
+    """Half of the eyes have an operation, which slows their loss by 0.5 dB a year on average."""
+    cohort = simulate_cohort(eyes, seed, FIELD | {"slope": -0.6}, outcome="md")
+    rng, eye = np.random.default_rng([seed, 1]), cohort.groupby(["patient", "eye"]).ngroup()
+    surgery = np.where(rng.random(eyes) < 0.5, rng.uniform(2, 4, eyes).round(2), np.nan)[eye]
+    change = np.where(np.isnan(surgery), np.nan, rng.normal(0.5, 0.25, eyes).round(4)[eye])
+    gained = (change * (cohort["years"] - surgery).clip(lower=0)).fillna(0)
+    return cohort.assign(md=(cohort["md"] + gained).round(2), surgery=surgery, true_change=change)

@@ -58,7 +58,7 @@ def patient_log_likelihood(result: Result) -> tuple[list[str], Floats]:
     model, cohort = _fitted(result)
     if result.draws is None or model.variant.skewed_level:
         raise InputError(
-            "The log-likelihood needs a Bayesian fit of today's model. Fit it with --method auto."
+            "The log-likelihood needs a Bayesian fit by this release. Refit with --method auto."
         )
     draws = {name: values.ravel() for name, values in result.draws.items()}
     with running(Options(progress=False)):

@@ -5,17 +5,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.fields.fit import forecast_fields, predict_fields
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
 from stanprog.core.errors import InputError, counted
+from stanprog.core.labels import scale_unit
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
 from stanprog.mixed.model import RatesModel
 from stanprog.mixed.request import Request
 from stanprog.mixed.stored_visits import as_input
-from stanprog.mixed.trajectory import on_scale
 from stanprog.uses.predict.by_age import chance_by_age, patient_pages, require_few_pages
 from stanprog.uses.predict.options import PredictOptions
 from stanprog.uses.stored import (
@@ -24,6 +23,7 @@ from stanprog.uses.stored import (
     inherited,
     is_pointwise,
     open_model,
+    read_model,
     stored_model,
 )
 from stanprog.visits.ages import baseline_ages
@@ -48,8 +48,10 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
     """
     contents, name = stored_model(model)
     if is_pointwise(contents):
+        from stanprog.analyses.fields.fit import predict_fields
+
         return predict_fields(contents, data, options, name)
-    stored = open_model(model)
+    stored = read_model(contents, name)
     with running(chosen := _options(stored, options)):
         request, notes = read_request(stored, data, options)
         if chosen.pages:
@@ -58,7 +60,7 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
         eyes, forecast, remarks = stored.score(request)
         details: Bundle = {"shown": _shown(request, eyes, stored)}
         if isinstance(stored, RatesModel):
-            details["scale_unit"] = on_scale("", stored.unit, stored.trajectory.transform)[1]
+            details["scale_unit"] = scale_unit(stored.unit, stored.trajectory.transform)
         if ages is not None and chosen.by_age is not None:
             eyes["p_reached"] = chance_by_age(stored, request, ages, chosen.by_age)
             remarks += _age_notes(ages, chosen.by_age)
@@ -91,6 +93,8 @@ def predict(model: ModelSource, data: Source, **options: Any) -> Result:
 def forecast_from(result: Result, data: Source | None, options: dict[str, Any]) -> pd.DataFrame:
     """`Result.predict`. Without data, it forecasts the eyes that were fitted."""
     if is_pointwise(result.model):
+        from stanprog.analyses.fields.fit import forecast_fields
+
         return forecast_fields(result, data, options)
     if data is None:
         open_model(result)
@@ -170,19 +174,18 @@ def _measured_as_fitted(stored: FittedModel, visits: Visits, name: str) -> tuple
 
 
 def _age_notes(ages: Floats, age: float) -> list[str]:
-    cases = {
-        f"already past age {age:g} at the first visit, the chance is that visit's": ages > age,
-        "with no age, no chance by age is given": np.isnan(ages),
-    }
+    older = f"first seen after age {age:g}, the chance by that age is the one at the first visit"
+    cases = {older: ages > age, "with no age, no chance by age is given": np.isnan(ages)}
     return [f"For {counted(n.sum(), 'eye')} {text}." for text, n in cases.items() if n.any()]
 
 
 def _headline(
     eyes: pd.DataFrame, forecast: pd.DataFrame, options: PredictOptions, unit: str
 ) -> str:
-    text = f"Scored {counted(len(eyes), 'eye')} and made {counted(len(forecast), 'forecast')}."
+    text = f"Scored {counted(len(eyes), 'eye')}"
     if "progressing" in eyes:
-        text += f" Of the eyes, {counted(eyes['progressing'].sum(), 'is', 'are')} progressing."
+        text += f", of which {counted(eyes['progressing'].sum(), 'is', 'are')} progressing"
+    text += f". Made {counted(len(forecast), 'forecast')}." if len(forecast) else "."
     if "p_reached" in eyes:
         chances, until = eyes["p_reached"], f"{options.until:g} {unit}".rstrip()
         text += (

@@ -8,9 +8,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Flags
-from stanprog.core.digits import number
 from stanprog.core.errors import InputError
-from stanprog.core.labels import method_in_sentence
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
@@ -25,8 +23,7 @@ from stanprog.mixed.options import TrajectoryOptions
 from stanprog.mixed.prepare import Prepared, gather_trajectories
 from stanprog.mixed.trajectory import Trajectory
 from stanprog.mixed.variant import Variant
-from stanprog.uses.validation.errors import error_tables
-from stanprog.uses.validation.field_backtest import backtest_fields
+from stanprog.uses.validation.errors import error_tables, headline
 from stanprog.uses.validation.options import BacktestOptions
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.covariates import HELD_OUT
@@ -60,6 +57,8 @@ def backtest(data: Source, **options: Any) -> Result:
     """
     chosen = BacktestOptions.given(options)
     if not chosen.outcome:
+        from stanprog.uses.validation.field_backtest import backtest_fields
+
         return backtest_fields(data, chosen)
     with running(chosen):
         prepared = gather_trajectories(data, chosen)
@@ -83,7 +82,7 @@ def backtest(data: Source, **options: Any) -> Result:
     return Result.of(
         "backtest",
         prepared.options,
-        _headline(tables["errors"], chosen),
+        headline(tables["errors"], chosen.unit),
         prepared.visits.counts() | {"from_cache": all(hit for _, _, hit in done)},
         problems=[problem for _, problems, _ in done for problem in problems],
         notes=prepared.notes + notes,
@@ -99,10 +98,10 @@ def _lengths(prepared: Prepared, options: BacktestOptions) -> tuple[list[int], l
             f"Fewer than {LEAST_FORECASTS} eyes have more than {min(asked, default=3)} visits, so "
             "there is nothing to forecast. Lower --history, or add follow-up."
         )
-    skipped = [k for k in asked if k not in lengths]
+    skipped = [k for k in asked if k not in lengths][:1]
     return lengths, [
-        f"Too few eyes have over {skipped[0]} visits to forecast from so many."
-    ] if skipped else []
+        f"Too few eyes have over {k} visits to forecast from so many." for k in skipped
+    ]
 
 
 def _splits(prepared: Prepared, lengths: list[int], options: BacktestOptions) -> list[Split]:
@@ -149,7 +148,7 @@ def _forecast(
         )
         compute = partial(found.population.summarise, test.history, [forecaster.scores])
         tables.append(_table(test, variant.family, **cached("scores", forecaster, compute)[0]))
-    problems = [f"The {variant.family} model, {split.name}: {text}" for text in found.problems]
+    problems = [f"The {found.name}, {split.name}: {text}" for text in found.problems]
     return pd.concat(tables), problems, found.from_cache
 
 
@@ -183,16 +182,4 @@ def _labelled(forecasts: pd.DataFrame, prepared: Prepared, methods: list[str]) -
     names = visits[["patient", "eye", "visit", "years", "observed"]]
     return pd.concat(
         [forecasts[["history", "method"]], names, forecasts[[*QUANTILES, "log_score"]]], axis=1
-    )
-
-
-def _headline(errors: pd.DataFrame, options: BacktestOptions) -> str:
-    first = errors[errors["history"] == errors["history"].min()].set_index("method")
-    best = first.loc[list(options.family), "mae"].idxmin()
-    error = first["mae"].map(lambda value: f"{number(value)} {options.unit or 'units'}")
-    return (
-        f"From each eye's first {first['history'].iloc[0]} visits, the {method_in_sentence(best)} "
-        f"model forecasts the later ones with a mean absolute error of {error[best]}, against "
-        f"{error['least_squares']} for least squares and {error['no_change']} for no change. Its "
-        f"95% intervals hold {first['coverage_95'][best]:.1%} of the measurements."
     )

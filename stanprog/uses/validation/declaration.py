@@ -19,18 +19,20 @@ def _backtest(summary: Facts, said: Facts) -> str:
     )
     pointwise = "Each location had its own line in a hierarchical model of the visual field."
     model = pointwise if "grid" in summary else model_text(summary, said)
-    return (
-        f"{model} Later visits were forecast from each eye's first "
-        f"{said['history']} visits, by models fitted to {fitted}. Intervals for the errors came "
-        f"from {said['bootstrap']} resamples of patients."
+    resampled = f" Intervals for the errors came from {said['bootstrap']} resamples of patients."
+    text = (
+        f"{model} Later visits were forecast from each eye's first {said['history']} visits, by "
+        f"models fitted to {fitted}."
     )
+    return text if said["bootstrap"] == "0" else text + resampled
 
 
 def _detection(summary: Facts, said: Facts) -> str:
+    span = "over the whole follow-up" if said["false_positives"] == "overall" else "at each test"
     return (
-        f"{model_text(summary, said)} Models fitted to 80% of patients tested {said['eyes']} "
-        "simulated eyes in each of 12 settings, with noise from the other patients. The "
-        f"{said['false_positives']} false-positive rate was set to {said['alpha']}."
+        f"{model_text(summary, said)} The model was fitted to 80% of the patients, and tested "
+        f"{said['eyes']} simulated eyes in each of 12 settings, with noise from the other "
+        f"patients. The false-positive rate was held at {said['alpha']} {span}."
     )
 
 

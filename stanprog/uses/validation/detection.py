@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats, Ints
-from stanprog.core.labels import method_in_sentence
+from stanprog.core.labels import model_name
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.context import running
@@ -43,7 +43,7 @@ def detection(data: Source, **options: Any) -> Result:
         training = cohort.only_eyes(~held_out)
         prepared = prepared.suited_to([("For the four fifths that are fitted: ", training)])
         variants = [prepared.variant(family) for family in chosen.family]
-        fits = spread(partial(estimate, training, options=chosen), variants, "Fitting")
+        fits = spread(partial(estimate, training, options=chosen), variants, "Fitting the models")
 
         first_visit = fits[0].values.get("first_visit", 0.0)
         scenarios = Scenarios.of(cohort, cohort.only_eyes(held_out), chosen, first_visit)
@@ -55,7 +55,9 @@ def detection(data: Source, **options: Any) -> Result:
         lengths = range(FIRST_TEST, len(scenarios.times) + 1)
         jobs = [(population, k) for population in methods.values() for k in lengths]
         done = spread(
-            partial(_test, scenarios.times, series, chosen.direction), jobs, "Testing eyes"
+            partial(_test, scenarios.times, series, chosen.direction),
+            jobs,
+            "Testing the simulated eyes",
         )
     shaped: Floats = np.array(done).reshape(len(methods), len(lengths), 2, -1)
     p_values, slopes = shaped[:, :, 0], shaped[:, :, 1]
@@ -67,8 +69,8 @@ def detection(data: Source, **options: Any) -> Result:
         prepared.options,
         _headline(tables["medians"], chosen),
         prepared.visits.counts() | design | {"from_cache": all(fit.from_cache for fit in fits)},
-        problems=[f"The {f.variant.family} model: {text}" for f in fits for text in f.problems],
-        notes=prepared.notes,
+        problems=[f"The {fit.name}: {text}" for fit in fits for text in fit.problems],
+        notes=[*prepared.notes, *dict.fromkeys(note for fit in fits for note in fit.notes)],
         tables=tables | {"excluded": prepared.visits.excluded},
     )
 
@@ -118,8 +120,7 @@ def _headline(medians: pd.DataFrame, options: DetectionOptions) -> str:
     span = "over the whole follow-up" if options.false_positives == "overall" else "per test"
     return (
         f"At {options.alpha * 100:g}% false positives {span}, the median time to flag a simulated "
-        f"moderate progressor is {time(family, 'moderate')} with the "
-        f"{method_in_sentence(family)} model and "
+        f"moderate progressor is {time(family, 'moderate')} with the {model_name(family)} and "
         f"{time('least_squares', 'moderate')} with least squares; for a fast one, "
         f"{time(family, 'fast')} and {time('least_squares', 'fast')}."
     )

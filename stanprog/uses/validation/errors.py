@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats, Ints
+from stanprog.core.digits import number
+from stanprog.core.labels import model_name
 from stanprog.uses.validation.anova import anova, pairs
 from stanprog.visits.resampling import draw_patients
 
@@ -30,11 +32,11 @@ def error_tables(forecasts: pd.DataFrame, bootstrap: int, seed: int) -> dict[str
     for history, rows in forecasts.groupby("history").indices.items():
         rows = rows.reshape(len(methods), -1)
         visit = forecasts["visit"].to_numpy()[rows[0]]
-        for number in [None, *np.unique(visit)]:
-            cell = rows if number is None else rows[:, visit == number]
+        for which in [None, *np.unique(visit)]:
+            cell = rows if which is None else rows[:, visit == which]
             values = dict(zip(measures, measures.to_numpy().T[:, cell], strict=True))
             means = _resampled(values["mae"], patient[cell[0]], resamples)
-            where = {"history": history, "visit": number}
+            where = {"history": history, "visit": which}
             own, between = _compare(methods, values, means)
             errors += [where | row for row in own]
             differences += [where | row for row in between]
@@ -78,3 +80,17 @@ def _compare(
 def _interval(samples: Floats) -> dict[str, float]:
     lower, upper = np.quantile(samples, [0.025, 0.975]) if len(samples) else (np.nan, np.nan)
     return {"lower": lower, "upper": upper}
+
+
+def headline(errors: pd.DataFrame, unit: str) -> str:
+    """Of the best model, from the shortest history."""
+    first = errors[errors["history"] == errors["history"].min()].set_index("method")
+    best = first["mae"].drop(["least_squares", "no_change"]).idxmin()
+    error = first["mae"].map(lambda value: f"{number(value)} {unit or 'units'}")
+    return (
+        f"From each eye's first {first['history'].iloc[0]} visits, the "
+        f"{model_name(best)} forecasts the later ones with a "
+        f"mean absolute error of {error[best]}, against {error['least_squares']} for least squares "
+        f"and {error['no_change']} for no change. Its 95% intervals hold "
+        f"{first['coverage_95'][best]:.1%} of the measurements."
+    )

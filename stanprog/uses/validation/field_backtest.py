@@ -10,7 +10,7 @@ from stanprog.core.errors import InputError
 from stanprog.core.options import flag
 from stanprog.core.result import Result
 from stanprog.engine.context import running
-from stanprog.uses.validation.errors import error_tables
+from stanprog.uses.validation.errors import error_tables, headline
 from stanprog.uses.validation.options import BacktestOptions
 from stanprog.visits.files import Source
 
@@ -28,16 +28,12 @@ def backtest_fields(data: Source, options: BacktestOptions) -> Result:
             raise InputError("No eye has a field to forecast. Lower --history, or add follow-up.")
         forecasts, populations = later_fields(fields, histories, options.folds, own)
     tables = error_tables(forecasts, options.bootstrap, options.seed)
-    first = tables["errors"].drop_duplicates("method").set_index("method")
     shipped = "With so few patients, or as asked, the shipped population was used and not refitted."
     grid = options.grid and os.path.basename(options.grid)
     return Result.of(
         "backtest",
         dataclasses.replace(options, outcome="sensitivity", unit="dB", grid=grid),
-        f"From {histories[0]} fields, the model forecasts later points with a mean absolute error "
-        f"of {first['mae']['fields']:.3g} dB, against {first['mae']['least_squares']:.3g} for "
-        f"least squares and {first['mae']['no_change']:.3g} for no change. Its 95% intervals "
-        f"cover {first['coverage_95']['fields']:.1%}.",
+        headline(tables["errors"], "dB"),
         fields.visits.counts()
         | {"grid": fields.grid.name, "from_cache": all(one["from_cache"] for one in populations)},
         problems=[problem for one in populations for problem in one["problems"]],
