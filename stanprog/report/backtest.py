@@ -70,6 +70,7 @@ def _figure(page: Page, result: Result, unit: str) -> None:
     table = result.errors_by_visit
     table = table[table["visit"] <= table["history"] + VISITS_SHOWN]
     groups = list(table.groupby("history"))[:MOST_PANELS]
+    highest = table[["mae", "upper"]].max(axis=None)
     caption = "Mean absolute error of the next visits, with 95% intervals from resampling patients."
     with page.chart("errors", caption, len(groups), height=2.8) as panels:
         for panel, (history, rows) in zip(panels, groups, strict=True):
@@ -83,4 +84,4 @@ def _figure(page: Page, result: Result, unit: str) -> None:
             panel.set(
                 xlim=(visits.min() - 0.4, visits.max() + 0.4), xticks={v: str(v) for v in visits}
             )
-            panel.set(ylabel=with_unit("Error", unit), ylim=(0, 1.05 * table["upper"].max()))
+            panel.set(ylabel=with_unit("Error", unit), ylim=(0, 1.05 * highest))
