@@ -6,17 +6,15 @@ import inspect
 from typing import Any, Literal, get_args, get_origin
 
 from stanprog.cli.parser import Switch
-from stanprog.core.options import REQUIRED, Options, flag, unwrap
+from stanprog.core.options import FORMULAS, REQUIRED, Options, flag, unwrap
 
 # Where the help lists the options that each shared class declares.
 SECTIONS = {
     "CohortOptions": "cohort rules",
     "FileOptions": "reading the file",
-    "SamplingOptions": "sampling and running",
-    "Options": "sampling and running",
+    "SamplingOptions": "sampling",
+    "Options": "running",
 }
-# How the names of lists of columns end. Given twice, they add up.
-FORMULAS = ("covariates", "describe", "predictors")
 
 
 def add_flags(parser: argparse.ArgumentParser, options: type[Options]) -> list[str]:
@@ -41,8 +39,11 @@ def _settings(field: dataclasses.Field[Any]) -> dict[str, Any]:
     text = field.metadata["help"]
     default: Any = field.default
     if default not in (REQUIRED, None, "", ()):
-        shown = " ".join(map(str, default)) if several else default
-        text += f" [default: {('no', 'yes')[default] if kind is bool else shown}]"
+        values = default if several else [default]
+        shown = [
+            ("no", "yes")[v] if kind is bool else f"{v:g}" if kind is float else v for v in values
+        ]
+        text = f"{text.removesuffix('.')} (default: {' '.join(map(str, shown))})."
     settings: dict[str, Any] = {"help": text.replace("%", "%%")}
     if kind is bool:
         return settings | {"action": Switch}

@@ -20,14 +20,18 @@ from stanprog.core.commands import COMMANDS, function_of, options_of
 from stanprog.core.errors import InputError, StanprogError, suggestion
 
 INPUTS = {
-    "data": ("FILE", "A row per test of one eye: CSV, Excel, Parquet, SPSS, Stata or SAS."),
+    "data": ("FILE", "A row per test of one eye: CSV, Excel, Parquet, SPSS, Stata, SAS or R."),
     "model": ("MODEL", "A model.json, or the folder that holds it."),
 }
-FIRST_STEPS = "Start with 'stanprog demo'. 'stanprog COMMAND --help' lists a command's options."
+FIRST_STEPS = (
+    "Start with 'stanprog demo'. 'stanprog COMMAND --help' lists a command's options. The exit "
+    "status is 0 when done, 2 for bad input, 3 when a result was written but did not converge, "
+    "and 1 otherwise."
+)
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    """Exit status: 0 done, 2 bad input, 3 written but not converged, 1 anything else."""
+    """Run one command, and return its exit status."""
     words = list(sys.argv[1:] if argv is None else argv)
     if argv is None:
         _set_up_process()
@@ -38,6 +42,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (StanprogError, OSError) as error:
         print(f"stanprog: {error}", file=sys.stderr)
         return 2 if isinstance(error, InputError) else 1
+    except MemoryError:
+        print("stanprog: out of memory. Try fewer --jobs, or a larger machine.", file=sys.stderr)
+        return 1
     except KeyboardInterrupt:
         print("stanprog: interrupted. Run it again to resume from the cache.", file=sys.stderr)
         return 1
@@ -67,7 +74,7 @@ def _parser(chosen: list[str]) -> argparse.ArgumentParser:
         prog="stanprog", description="Measure how eye disease progresses.", epilog=FIRST_STEPS
     )
     parser.add_argument("--version", action="version", version=f"stanprog {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    commands = parser.add_subparsers(title="commands", required=True, metavar="COMMAND")
     for name, command in COMMANDS.items():
         sub = commands.add_parser(name, help=command.help, description=command.help)
         if name in chosen:
@@ -94,7 +101,7 @@ def _declare_analysis(parser: argparse.ArgumentParser, name: str) -> None:
         "--report",
         action=Switch,
         default=command.report_by_default,
-        help=f"Write report.html. [default: {'yes' if command.report_by_default else 'no'}]",
+        help=f"Write report.html (default: {'yes' if command.report_by_default else 'no'}).",
     )
     required = add_flags(parser, options_of(name))
     inputs = [

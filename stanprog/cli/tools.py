@@ -3,25 +3,41 @@
 from argparse import ArgumentParser
 from collections.abc import Callable
 from functools import partial
+from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 import stanprog
 from stanprog.cli.flags import add_flags
 from stanprog.core.commands import SIMULATORS
-from stanprog.core.errors import InputError
+from stanprog.core.errors import InputError, counted
 from stanprog.core.options import DEFAULT_SEED, Options
 from stanprog.engine.context import cache_folder
 from stanprog.study.options import ReleaseOptions, ReproduceOptions, RunOptions
 
-KINDS = ", ".join(f"{kind} suits '{one.suits}'" for kind, one in SIMULATORS.items()) + "."
+SOURCES = {
+    "STUDY.toml": "A study file, with an [[analysis]] table for each analysis.",
+    "RELEASE": "A folder that 'stanprog release' wrote.",
+}
 
 
 def _declare_simulate(parser: ArgumentParser) -> None:
-    parser.add_argument("kind", choices=list(SIMULATORS), help=KINDS)
-    parser.add_argument("--eyes", type=int, default=500, help="Eyes (default: %(default)s).")
-    parser.add_argument("--seed", type=int, default=DEFAULT_SEED, help="Seed of the cohort.")
-    parser.add_argument("--out", help="CSV file to write (default: KIND_simulated.csv).")
+    kinds = (
+        f"{', '.join(kind for kind, _ in group)} (for '{command}')"
+        for command, group in groupby(SIMULATORS.items(), lambda item: item[1].suits)
+    )
+    parser.add_argument("kind", choices=list(SIMULATORS), metavar="KIND", help="; ".join(kinds))
+    for name, default, text in (("eyes", 500, "Eyes to simulate"), ("seed", DEFAULT_SEED, "Seed")):
+        parser.add_argument(
+            f"--{name}",
+            type=int,
+            default=default,
+            metavar="N",
+            help=f"{text} (default: {default}).",
+        )
+    parser.add_argument(
+        "--out", metavar="FILE", help="CSV file to write (default: KIND_simulated.csv)."
+    )
 
 
 def _simulate(arguments: dict[str, Any]) -> int:
@@ -38,7 +54,7 @@ def _simulate(arguments: dict[str, Any]) -> int:
     cohort = stanprog.simulate(**arguments)
     path.parent.mkdir(parents=True, exist_ok=True)
     write_atomically(path, partial(write_csv, cohort))
-    print(f"Wrote {len(cohort):,} simulated visits to {path}")
+    print(f"Wrote {counted(len(cohort), 'simulated visit')} to {path}")
     return 0
 
 
@@ -62,29 +78,37 @@ def _doctor(arguments: dict[str, Any]) -> int:
 
 
 def _declare_cache(parser: ArgumentParser) -> None:
-    parser.add_argument("action", nargs="?", default="list", choices=["list", "verify", "prune"])
+    parser.add_argument(
+        "action",
+        nargs="?",
+        default="list",
+        choices=["list", "verify", "prune"],
+        help="Show the entries (default), check them, or remove the damaged ones.",
+    )
     parser.add_argument(
         "--older-than",
         type=float,
         metavar="DAYS",
-        help="prune removes damaged entries, and also those unused for so long (0 for all).",
+        help="With prune, also remove the entries unused for so long (0 for all).",
     )
 
 
 def _cache(arguments: dict[str, Any]) -> int:
-    entries, action = stanprog.manage_cache(**arguments), arguments["action"]
-    sizes = entries.groupby(["kind", "state"])["bytes"].agg(entries="size", megabytes="sum")
+    entries = stanprog.manage_cache(**arguments)
     print(f"The cache is {cache_folder()}")
-    if len(entries):
-        print(sizes.assign(megabytes=(sizes["megabytes"] / 1e6).round(1)).to_string())
+    for state, sizes in entries.groupby("state")["bytes"]:
+        print(f"{state}: {counted(len(sizes), 'entry', 'entries')}, {sizes.sum() / 1e6:,.1f} MB")
     damaged = (entries["state"] == "damaged").sum()
-    if action == "verify":
-        print(f"{damaged} of {len(entries)} entries are damaged. A damaged one is computed again.")
+    if entries.empty:
+        print("It is empty.")
+    elif damaged:
+        print("A damaged entry is computed again when it is needed.")
     return int(damaged > 0)
 
 
 def _declare_study(source: str, out: str, options: type[Options], parser: ArgumentParser) -> None:
-    parser.add_argument("source", metavar=source)
+    parser.add_argument("source", metavar=source, help=SOURCES[source])
+    parser.usage = f"%(prog)s {source} [options]"
     parser.add_argument(
         "--out", metavar="DIR", default=out, help="Folder to write (default: %(default)s)."
     )

@@ -17,6 +17,8 @@ from stanprog.core.errors import InputError, suggestion
 DEFAULT_SEED = 20240101
 MAX_SIMULATED_EYES = 1_000_000
 REQUIRED: Any = dataclasses.MISSING
+# How the names of the options that list columns end. Given twice, they add up.
+FORMULAS = ("covariates", "describe", "predictors")
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
