@@ -26,6 +26,7 @@ class Table:
     """
 
     size: str | None = None
+    share: str | None = None  # In place of `size`, a column of shares of the cohort.
     unit: Literal["eyes", "patients"] = "eyes"
     within: tuple[str, ...] | None = None
     nested: bool = False

@@ -12,7 +12,6 @@ import pandas as pd
 from stanprog.core.commands import COMMANDS
 from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.core.errors import InputError
-from stanprog.core.options import flag
 from stanprog.core.result import Result
 from stanprog.study.plan import Job
 from stanprog.study.support import rests_on_few, with_constant
@@ -33,10 +32,11 @@ def mentioned(text: str, names: Iterable[object]) -> list[str]:
     return [name for name in spelled if name in found]
 
 
-def named_columns(job: Job, visits: Visits) -> list[str]:
-    """Those that the job analyses, besides its patients, eyes and times."""
+def named_columns(job: Job, visits: Visits, options: Iterable[str] | None = None) -> list[str]:
+    """Those that the job analyses besides its patients, eyes and times, or those of `options`."""
     settings = dataclasses.asdict(job.checked())
-    values = [settings.get(key) or () for key in (*COLUMNS, *COMMANDS[job.command].columns)]
+    options = (*COLUMNS, *COMMANDS[job.command].columns) if options is None else options
+    values = [settings.get(key) or () for key in options]
     texts = [text for value in values for text in ([value] if isinstance(value, str) else value)]
     return mentioned("+".join(map(str, texts)), other_columns(visits))
 
@@ -128,60 +128,31 @@ class Basis:
             if column.dtype == object
         }
 
+    def rare_in_file(self, names: Iterable[str]) -> set[str]:
+        """The words that too few patients have there, even if left out or declared missing."""
+        rare: set[str] = set()
+        for name in names:
+            assert self.visits is not None
+            patients = self.visits.rows["patient"].groupby(self.visits.sheet.text(name, [""]))
+            counts = patients.nunique()
+            rare |= {word for word in counts.index[counts < LEAST_PATIENTS] if word[:1].isalpha()}
+        return rare
+
+    def categories(self) -> dict[str, list[pd.DataFrame]]:
+        """For each named column of categories or of two values, the eyes that start with each."""
+        if (visits := self.visits) is None:
+            return {}
+        values = {name: covariates.per_eye(visits, covariates.Term(name)) for name in self.named}
+        return {
+            name: self.split(column)
+            for name, column in values.items()
+            if column.nunique() <= (covariates.MAX_COLUMNS if column.dtype == object else 2)
+        }
+
+    def split(self, labels: pd.Series) -> list[pd.DataFrame]:
+        """The eyes that have each label."""
+        return [eyes for _, eyes in self.eyes.groupby(labels.to_numpy())]
+
 
 def _among(rows: pd.DataFrame, others: pd.DataFrame, keys: list[str]) -> np.ndarray:
     return pd.MultiIndex.from_frame(rows[keys]).isin(pd.MultiIndex.from_frame(others[keys]))
-
-
-def require_enough(job: Job, basis: Basis) -> None:
-    """Refuse a cohort or a coefficient of too few. No part of such a fit can be withheld alone."""
-    if 0 < basis.patients < LEAST_PATIENTS:
-        raise InputError(
-            f"It rests on fewer than {LEAST_PATIENTS} patients. Take it out of the study."
-        )
-    release = COMMANDS[job.command].release
-    formulas = {
-        option: job.options[option]
-        for option in (*release.eye_terms, *release.visit_terms)
-        if job.options.get(option)
-    }
-    if not formulas:
-        return
-    if (visits := basis.visits) is None:
-        raise InputError(
-            "Its data are not a file of visits, so the patients behind its coefficients "
-            "cannot be counted. Remove its covariates, or take the analysis out of the study."
-        )
-    settings, blocks = job.checked(), []
-    eye, patient = visits.table["eye_index"].to_numpy(), visits.table["patient_index"].to_numpy()
-    for option in formulas:
-        for term in covariates.parse_terms(getattr(settings, option), visits.sheet, baseline=True):
-            if covariates.is_baseline(term, visits.sheet):
-                continue
-            if not option.endswith("covariates"):  # It names groups, even by numbers.
-                term = dataclasses.replace(term, categorical=True)
-            by_eye = option in release.eye_terms
-            values = (covariates.per_eye if by_eye else covariates.per_visit)(visits, term)
-            block = term.learn(values).encode(values)
-            blocks.append(block[eye] if by_eye else block)
-            if rests_on_few(with_constant(np.hstack(blocks)), patient):
-                raise InputError(
-                    f"With '{term.label}' in {flag(option)}, a coefficient rests on fewer than "
-                    f"{LEAST_PATIENTS} patients, and would give their own rates. In the file, "
-                    "merge or empty its rare categories and values, or remove that term."
-                )
-
-
-def differ_by_few(cohorts: list[pd.DataFrame]) -> bool:
-    """Whether adding and subtracting these cohorts of eyes can leave only a few patients."""
-    if len(cohorts) < 2:
-        return False
-    eyes = pd.concat(cohorts, keys=range(len(cohorts)), names=["cohort"]).reset_index("cohort")
-    members = eyes.groupby(["patient", "eye"])["cohort"].agg(tuple)
-    # Eyes that are in the same cohorts are alike, and twice the least of them are enough.
-    members = members.groupby(members.to_numpy()).head(2 * LEAST_PATIENTS)
-    indicators = np.zeros((len(members), len(cohorts)))
-    for row, among in zip(indicators, members, strict=True):
-        row[list(among)] = 1
-    patient, _ = pd.factorize(members.index.get_level_values("patient"))
-    return rests_on_few(np.unique(indicators, axis=1), patient)

@@ -28,14 +28,16 @@ class Private:
     rare: frozenset[str]
 
     @classmethod
-    def of(cls, identifiers: Iterable[str], labels: Mapping[str, pd.Series]) -> "Private":
-        """`labels` has, for each column, the patients in each category.
+    def of(
+        cls, identifiers: Iterable[str], labels: Mapping[str, pd.Series], unusual: Iterable[str]
+    ) -> "Private":
+        """`labels` has the patients in each category of each column. `unusual` are rare anyway.
 
         A column whose every label is an identifier names patients, however common the labels.
         """
         known = {name.casefold() for name in map(str, identifiers)}
         known = {name for name in known if len(name) >= (5 if name.isdigit() else 3)}
-        rare: set[str] = set()
+        rare = {word.casefold() for word in unusual}
         common: set[str] = set()
         for counts in labels.values():
             naming = all(label.casefold() in known for label in counts.index)

@@ -16,6 +16,8 @@ from stanprog.visits.header import normal
 from stanprog.visits.options import FileOptions
 
 _READING = {field.name for field in dataclasses.fields(FileOptions)} - {"seed", *COLUMNS}
+# Options that name a column with the time of each eye's event.
+_EVENT_TIMES = ("change_at", "event_time")
 
 
 def checksum(path: Path) -> str:
@@ -76,4 +78,5 @@ def _simulated(job: Job, entry: dict[str, Any]) -> bytes:
     batch = mentioned("+".join(map(str, outcomes)), other_columns(visits))
     named = dict.fromkeys([*named_columns(job, visits), *batch])
     used = [name for name in named if normal(name) not in ("patient", "eye", "years", "simulated")]
-    return csv_bytes(stand_in(visits, used, entry["seed"]))
+    events = named_columns(job, visits, _EVENT_TIMES)
+    return csv_bytes(stand_in(visits, used, events, entry["seed"]))

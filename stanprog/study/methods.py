@@ -7,6 +7,7 @@ from typing import Any
 from stanprog import __version__
 from stanprog.core.commands import COMMANDS
 from stanprog.core.declaration import Facts
+from stanprog.core.errors import counted
 from stanprog.visits.declaration import RULES
 
 
@@ -18,7 +19,7 @@ def methods_text(summaries: Mapping[str, Facts], cmdstan: str) -> str:
     known = {k: v for command in COMMANDS.values() for k, v in command.references.items()}
     cited = [f"- {full}" for short, full in known.items() if short in " ".join(paragraphs)]
     software = (
-        f"All analyses used stanprog {__version__}, with CmdStan {cmdstan} for the Stan programs."
+        f"All analyses used stanprog {__version__}, whose Stan programs run in CmdStan {cmdstan}."
     )
     return (
         "\n\n".join(["# Methods", software, *paragraphs, "## References", "\n".join(cited)]) + "\n"
@@ -41,7 +42,8 @@ def _paragraph(summary: Facts) -> str:
     sentences = []
     if "patients" in summary:
         sentences.append(
-            f"The analysis used {summary['eyes']:,} eyes of {summary['patients']:,} patients."
+            f"The analysis used {counted(summary['eyes'], 'eye')} of "
+            f"{counted(summary['patients'], 'patient')}."
         )
     rules = [
         text.format(said[name])

@@ -20,6 +20,6 @@ class ReleaseOptions(Options):
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class ReproduceOptions(Options):
     data: tuple[str, ...] = option(
-        (".",), "An original file, or a folder of them; they are known by checksum. Repeatable."
+        (".",), "An original file, or a folder in which to find it by its checksum. Repeatable."
     )
     cache: bool = option(False, "Reuse fits on disk, instead of computing everything afresh.")

@@ -8,6 +8,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 import tomli_w
 
 from stanprog import __version__
@@ -21,7 +22,6 @@ from stanprog.core.result import Result
 from stanprog.engine.context import running
 from stanprog.engine.toolchain import locate
 from stanprog.study import inputs, plan
-from stanprog.study.basis import differ_by_few
 from stanprog.study.guard import require_none
 from stanprog.study.methods import methods_text
 from stanprog.study.options import ReleaseOptions
@@ -29,6 +29,7 @@ from stanprog.study.plan import Analysis, Job, read_study
 from stanprog.study.run import Done, Study, execute
 from stanprog.study.shareable import Shared, everything, shared
 from stanprog.study.software import software_files, versions
+from stanprog.study.support import differ_by_few
 from stanprog.visits.header import normal
 
 FORMAT_VERSION = 2
@@ -116,7 +117,7 @@ def _keep(per_eye: bool, job: Job, result: Result, report: bool | None) -> Share
 
 
 def _without_differences(done: list[Done]) -> list[Done]:
-    """Two runs whose cohorts differ by a few patients would give theirs by subtraction.
+    """Two runs whose cohorts or groups differ by a few patients would give theirs by subtraction.
 
     Runs of one command and outcome are refused. Others share only their description of the
     cohort, which then goes for the first of them alone.
@@ -124,24 +125,36 @@ def _without_differences(done: list[Done]) -> list[Done]:
     alike: dict[tuple[str, ...], list[Done]] = {}
     described: dict[str, list[Done]] = {}
     for one in (one for one in done if one.kept.rows and len(one.kept.eyes)):
-        data, outcome = repr(one.job.inputs["data"]), one.kept.summary["settings"].get("outcome")
+        data, outcome = one.job.inputs["data"], one.kept.summary["settings"].get("outcome")
+        data = repr(data.resolve() if isinstance(data, Path) else data)
         alike.setdefault((data, one.job.command, normal(outcome)), []).append(one)
         if _descriptions(one):
             described.setdefault(data, []).append(one)
-    for runs in alike.values():
-        if differ_by_few([one.kept.eyes for one in runs]):
+    for runs in (runs for runs in alike.values() if len(runs) > 1):
+        if differ_by_few([eyes for one in runs for eyes in (one.kept.eyes, *one.kept.groups)]):
             raise InputError(
                 f"Nothing was released: by subtraction, {listing(one.job.folder for one in runs)} "
                 f"would give the results of fewer than {LEAST_PATIENTS} patients. Give those "
-                "analyses the same patients or more different ones, or release only some."
+                "analyses the same patients and groups, or release only some of them."
             )
     repeats = {
         one.job.folder
         for runs in described.values()
-        if differ_by_few([one.kept.eyes for one in runs])
+        if _counts_differ_by_few([one.kept for one in runs])
         for one in runs[1:]
     }
     return [_undescribed(one) if one.job.folder in repeats else one for one in done]
+
+
+def _counts_differ_by_few(runs: list[Shared]) -> bool:
+    """Of the cohorts, or of one column's categories. Equal or separate cohorts give nothing new."""
+    cohorts = [run.eyes for run in runs]
+    times = pd.concat(cohorts).value_counts()
+    if (times == len(runs)).all() or (times == 1).all():
+        return False
+    columns = {name for run in runs for name in run.categories}
+    parts = [[eyes for run in runs for eyes in run.categories.get(name, [])] for name in columns]
+    return any(differ_by_few([*cohorts, *more]) for more in [[], *parts])
 
 
 def _descriptions(one: Done) -> list[str]:

@@ -129,4 +129,4 @@ def _judged(one: Done, any_compared: bool) -> Done:
         message = "No table was compared, since the release holds none of this run."
         return one._replace(state="not compared" if excused else "failed", message=message)
     agreement = "are identical" if max(gaps.values()) < 1e-6 else "agree within Monte Carlo error"
-    return one._replace(message=f"Its {len(gaps)} released tables {agreement}.")
+    return one._replace(message=f"The released tables {agreement} ({len(gaps)} compared).")

@@ -13,9 +13,10 @@ from stanprog.core.declaration import LEAST_PATIENTS, Release
 from stanprog.core.options import unwrap
 from stanprog.core.output import csv_bytes
 from stanprog.core.result import Result
-from stanprog.study.basis import Basis, require_enough
+from stanprog.study.basis import Basis
 from stanprog.study.guard import Private, labels_in, require_none
 from stanprog.study.plan import Job
+from stanprog.study.refusals import groups_of, require_enough
 from stanprog.study.suppression import incomplete, is_small, shared_tables
 
 _ALWAYS = ("format_version", "stanprog", "command", "converged", "patients", "eyes", "visits")
@@ -25,7 +26,10 @@ PROBLEM = "The fit failed its convergence checks."
 
 @dataclasses.dataclass(frozen=True)
 class Shared:
-    """A run's files, and what the study as a whole must know of it. `rows` is by table."""
+    """A run's files, and what the study as a whole must know of it. `rows` is by table.
+
+    `groups` and `categories` are the parts of `eyes` whose rates, or counts, are released.
+    """
 
     files: dict[str, bytes]
     summary: dict[str, Any]
@@ -33,6 +37,8 @@ class Shared:
     withheld: list[str] = dataclasses.field(default_factory=list)
     eyes: pd.DataFrame | None = None
     private: Private | None = None
+    groups: list[pd.DataFrame] = dataclasses.field(default_factory=list)
+    categories: dict[str, list[pd.DataFrame]] = dataclasses.field(default_factory=dict)
 
 
 def everything(result: Result, report: bool | None) -> Shared:
@@ -43,9 +49,11 @@ def everything(result: Result, report: bool | None) -> Shared:
 def shared(job: Job, result: Result) -> Shared:
     release, basis = COMMANDS[job.command].release, Basis.of(job, result)
     require_enough(job, basis)
-    private = Private.of(basis.identifiers, basis.labels())
+    groups, labels = groups_of(job, result, basis), basis.labels()
+    private = Private.of(basis.identifiers, labels, basis.rare_in_file(labels))
+    require_none(private.in_prose(_own_words(job, basis)), "study.toml")
     tables = shared_tables(job.command, result, basis)
-    cut = incomplete(tables, result)
+    cut = incomplete(tables, result, release.tables)
     files = {f"{name}.csv": csv_bytes(table) for name, table in tables.items()}
     withheld = [
         f"{'part of ' * (name in tables)}{name}.csv" for name in release.tables if name in cut
@@ -55,20 +63,23 @@ def shared(job: Job, result: Result) -> Shared:
         files["model.json"] = json_bytes(model)
     elif result.model is not None:
         withheld.append("model.json")
+    require_none(private.in_labels(labels_in(tables, model)), "results")
     summary = _summary(job, result, basis, private)
     files |= _figures(release, result, cut) | {"summary.json": json_bytes(summary)}
-    require_none(private.in_labels(labels_in(tables, model)), "results")
-    require_none(private.in_prose(_own_words(job, basis)), "study.toml")
     for path, content in files.items():
         require_none(private.in_file(path, content), path)
     rows = {name: len(table) for name, table in tables.items()}
-    return Shared(files, summary, rows, withheld, basis.eyes, private)
+    return Shared(files, summary, rows, withheld, basis.eyes, private, groups, basis.categories())
 
 
 def _figures(release: Release, result: Result, cut: set[str]) -> dict[str, bytes]:
     from stanprog.report.pooled import pooled_histogram
 
-    wanted = {f"figures/{n}.svg" for n, drawn in release.figures.items() if not cut & set(drawn)}
+    wanted = {
+        f"figures/{name}.svg"
+        for name, tables in release.figures.items()
+        if not cut & set(tables) and (not tables or result.tables.keys() & set(tables))
+    }
     drawn = result.report_files() if wanted else {}
     figures = {name: svg for name, svg in drawn.items() if name in wanted}
     for name, histogram in release.histograms.items():
@@ -89,8 +100,9 @@ def _summary(job: Job, result: Result, basis: Basis, private: Private) -> dict[s
         small = is_small(whole[key], basis.total(unit), basis.least(unit)).item()
         summary[key] = None if small else whole[key]
     if "rows_excluded" in whole:
-        left_out = result.tables["excluded"]["patient"].nunique()
-        summary["rows_excluded"] = None if 0 < left_out < LEAST_PATIENTS else whole["rows_excluded"]
+        # Less the steps of flow.csv, the total would give the rows of a rule that met only a few.
+        few = result.tables["excluded"].groupby("reason")["patient"].nunique() < LEAST_PATIENTS
+        summary["rows_excluded"] = None if few.any() else whole["rows_excluded"]
     notes = [
         note
         for note in whole["notes"]

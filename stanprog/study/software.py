@@ -1,5 +1,6 @@
 """The software of a release: stanprog's own source, and every dependency's exact version."""
 
+import functools
 import io
 import zipfile
 from importlib import metadata
@@ -10,11 +11,12 @@ from packaging.utils import canonicalize_name
 
 from stanprog import __version__
 from stanprog.engine.build import STAN
-from stanprog.engine.cache import PACKAGE
+from stanprog.engine.cache import PACKAGE, SOURCE_SUFFIXES
 
 SOURCE = f"software/stanprog-{__version__}.zip"
 
 
+@functools.cache
 def versions() -> dict[str, str]:
     """Of everything that stanprog needs, directly or not, as installed."""
     found: dict[str, str] = {}
@@ -51,7 +53,7 @@ def _source(beside: dict[str, bytes]) -> bytes:
         }
         | {"scripts": {"stanprog": "stanprog.cli.main:main"}},
     }
-    code = [path for path in sorted(PACKAGE.rglob("*")) if path.suffix in (".py", ".html")]
+    code = [path for path in sorted(PACKAGE.rglob("*")) if path.suffix in SOURCE_SUFFIXES]
     members = {path.relative_to(PACKAGE).as_posix(): path.read_bytes() for path in code} | beside
     files = {f"stanprog/{name}": content for name, content in members.items()}
     packed = io.BytesIO()

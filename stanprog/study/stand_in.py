@@ -11,17 +11,21 @@ from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.study.basis import is_thin
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares
+from stanprog.visits.rules import event_times
 from stanprog.visits.table import Visits
 
 MOST_PATIENTS = 1000
 FELLOW_CORRELATION = 0.5
 
 
-def stand_in(visits: Visits, columns: list[str], seed: int) -> pd.DataFrame:
-    """Has `patient`, `eye`, `years`, each of `columns`, and `simulated`."""
+def stand_in(visits: Visits, columns: list[str], events: list[str], seed: int) -> pd.DataFrame:
+    """Has `patient`, `eye`, `years`, each of `columns`, and `simulated`.
+
+    `events` are those of the columns that hold the time of an eye's event.
+    """
     rng = np.random.default_rng(seed)
     table = _schedule(rng, visits)
-    values = {name: visits.values(name) for name in columns}
+    values = {name: visits.values(name) for name in columns if name not in events}
     # Moments that a few patients determine are theirs, so such a column counts as categories.
     measured = {
         name: column
@@ -31,6 +35,7 @@ def stand_in(visits: Visits, columns: list[str], seed: int) -> pd.DataFrame:
     }
     drawn = _measurements(rng, visits, table, measured)
     drawn |= {n: _labels(rng, visits, table, v) for n, v in values.items() if n not in measured}
+    drawn |= {name: _event_years(rng, visits, table, name) for name in events}
     names = np.char.mod("STANDIN%04d", table["patient_index"].to_numpy() + 1)
     known = pd.DataFrame({"patient": names, "eye": table["eye"], "years": table["years"].round(3)})
     return known.assign(**{name: drawn[name] for name in columns}, simulated=True)
@@ -98,6 +103,19 @@ def _lines(visits: Visits, values: pd.Series) -> tuple[pd.DataFrame, list[float]
     excess = noise**2 * float(np.mean(spread[sound] ** -2.0)) if sound.any() else 0.0
     table = pd.DataFrame({"level": level, "slope": np.where(sound, lines.slope, np.nan)})
     return table, [0.0, excess], noise
+
+
+def _event_years(
+    rng: np.random.Generator, visits: Visits, table: pd.DataFrame, name: str
+) -> Floats:
+    """Years from an eye's first visit, for the same share of the eyes as in the real cohort."""
+    years = pd.Series(visits.averaged(event_times(visits, name))) - visits.table["time"]
+    real = years[visits.table["visit"] == 0]
+    if is_thin(real, visits.table["patient"][real.index]):
+        return np.full(len(table), np.nan)
+    eyes = table["eye_index"].max() + 1
+    drawn = np.abs(rng.normal(real.mean(), real.std(), eyes)).round(3)
+    return np.where(rng.random(eyes) < real.notna().mean(), drawn, np.nan)[table["eye_index"]]
 
 
 def _labels(

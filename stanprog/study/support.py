@@ -6,6 +6,7 @@ corner of an interaction and a number that few patients have are all the same ca
 """
 
 import numpy as np
+import pandas as pd
 from scipy.linalg import orth
 
 from stanprog.core.arrays import Floats, Ints
@@ -40,3 +41,18 @@ def rests_on_few(columns: Floats, patient: Ints) -> bool:
 
 def with_constant(columns: Floats) -> Floats:
     return np.column_stack([np.ones(len(columns)), columns - columns.mean(axis=0)])
+
+
+def differ_by_few(cohorts: list[pd.DataFrame]) -> bool:
+    """Whether adding and subtracting these cohorts of eyes can leave only a few patients."""
+    if len(cohorts) < 2:
+        return False
+    eyes = pd.concat(cohorts)
+    eye = eyes.groupby(["patient", "eye"]).ngroup().to_numpy()
+    member, patient = np.zeros((eye.max() + 1, len(cohorts)), bool), np.empty(eye.max() + 1, int)
+    member[eye, np.repeat(np.arange(len(cohorts)), list(map(len, cohorts)))] = True
+    patient[eye] = pd.factorize(eyes["patient"])[0]
+    # Eyes that are in the same cohorts are alike, and twice the least of them are enough.
+    kind = pd.Series(np.unique(np.packbits(member, axis=1), axis=0, return_inverse=True)[1].ravel())
+    kept = kind.groupby(kind).head(2 * LEAST_PATIENTS).index
+    return rests_on_few(np.unique(member[kept], axis=1) * 1.0, pd.factorize(patient[kept])[0])

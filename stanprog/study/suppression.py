@@ -23,7 +23,7 @@ def shared_tables(command: str, result: Result, basis: Basis) -> dict[str, pd.Da
             edit = table_rule(command, name)
             shared[name] = suppressed(edit(table, result) if edit else table, rules[name], basis)
     shared = _without_echoes(shared, result.tables, rules)
-    cut = incomplete(shared, result)
+    cut = incomplete(shared, result, rules)
     return {n: t for n, t in shared.items() if len(t) and not cut & set(rules[n].repeats)}
 
 
@@ -42,8 +42,11 @@ def suppressed(table: pd.DataFrame, rule: Table, basis: Basis) -> pd.DataFrame:
         table = table[table[rule.about].map(allowed).astype(bool)]
     # A table of both patients and eyes says in its column `of` which a row counts.
     unit = table["of"] if "of" in table else pd.Series(rule.unit, table.index)
-    least, total = (unit.map({u: f(u) for u in unit.unique()}) for f in (basis.least, basis.total))
+    least, total = (
+        unit.map({u: f(u) for u in unit.unique()}).astype(int) for f in (basis.least, basis.total)
+    )
     size = table[rule.size].fillna(0) if rule.size else total
+    size = (size * table[rule.share]).round() if rule.share else size
     # Where the rows add up, the rest of the total is in the other rows.
     keep = ~is_small(size, total if rule.within is None else 0, least)
     table = _with_safe_quantiles(table, size / least)
@@ -135,11 +138,16 @@ def _labels(table: pd.DataFrame, keys: list[str]) -> list[tuple[str, ...]]:
     return [tuple(map(str, row)) for row in table[keys].to_numpy(object)]
 
 
-def incomplete(shared: Mapping[str, pd.DataFrame], result: Result) -> set[str]:
-    """The tables of which more than extremes is withheld."""
-    return {
-        name
-        for name, table in result.tables.items()
-        if (shared[name].count().sum() if name in shared else 0)
-        < table.drop(columns=EXTREMES, errors="ignore").count().sum()
-    }
+def incomplete(
+    shared: Mapping[str, pd.DataFrame], result: Result, rules: Mapping[str, Table]
+) -> set[str]:
+    """The tables that lost a cell, apart from extremes and a rule's own working columns."""
+
+    def lost(name: str, table: pd.DataFrame) -> bool:
+        if name not in shared:
+            return bool(table.count().any())
+        return shared[name].count().sum() < (
+            table.filter([*shared[name], *rules[name].withheld]).count().sum()
+        )
+
+    return {name for name, table in result.tables.items() if lost(name, table)}

@@ -14,10 +14,10 @@ from stanprog.core.commands import COMMANDS, function_of
 from stanprog.core.declaration import Release, Table
 from stanprog.core.result import Result
 from stanprog.report.pooled import pooled_bins
-from stanprog.study.basis import Basis, differ_by_few, mentioned
+from stanprog.study.basis import Basis, mentioned
 from stanprog.study.plan import Job
 from stanprog.study.shareable import shared
-from stanprog.study.support import rests_on_few, with_constant
+from stanprog.study.support import differ_by_few, rests_on_few, with_constant
 from stanprog.study.suppression import shared_tables, suppressed
 
 LABEL, VALUE = "POAG - sister of Xq", 87.6543
@@ -199,6 +199,65 @@ def test_analyses_that_differ_by_a_few_patients_are_not_released_together(cohort
     files = released(tmp_path, cohort, whole | {"outcome": ["rnfl", "sector"]})
     assert "results/all/rnfl/baseline.csv" in files and "results/all/sector/population.csv" in files
     assert "results/all/sector/baseline.csv" not in files
+
+
+def test_groups_of_two_analyses_may_not_differ_by_a_few_patients(cohort, tmp_path):
+    cohort = cohort.assign(a=first(cohort, 12), b=first(cohort, 13))
+    one, two = ({"command": "rates", "name": name, **MIXED} for name in ("one", "two"))
+    for other in ({"by": "b"}, {"subgroup": "b=True"}):
+        with pytest.raises(stanprog.InputError, match="by subtraction"):
+            released(tmp_path, cohort, one | {"by": "a"}, two | other)
+
+    # Half of the patients are in the second analysis, and all but one of those with `a`.
+    cohort["half"] = first(cohort, 20) & ~first(cohort, 1)
+    both = (one | {"describe": "a"}, two | {"describe": "a", "subgroup": "half=True"})
+    files = released(tmp_path, cohort, *both)
+    assert "results/one/baseline.csv" in files and "results/two/baseline.csv" not in files
+
+
+def test_an_arm_or_a_change_of_slope_needs_five_patients_with_follow_up(cohort, tmp_path):
+    cohort["arm"] = np.where(first(cohort, 8), "drug", "sham")
+    left = first(cohort, 8) & ~first(cohort, 2) & cohort.duplicated(["patient", "eye"])
+    with pytest.raises(stanprog.InputError, match=r"'arm'.*5 patients with follow-up"):
+        rates(tmp_path, cohort[~left], arm="arm", control="sham")
+    cohort["operated"] = np.select([first(cohort, 3), first(cohort, 12)], [1.6, 30], np.nan)
+    with pytest.raises(stanprog.InputError, match="5 patients"):
+        rates(tmp_path, cohort, change_at="operated")
+
+
+def test_a_mean_age_at_onset_or_a_remainder_of_groups_needs_five_patients(tmp_path):
+    for command, option, message in (("growth", "age", "recorded"), ("distribution", "by", "out")):
+        kind, eyes, settings, _ = ANALYSES[command]
+        cohort = stanprog.simulate(kind, eyes)
+        few, site = first(cohort, 2), pd.factorize(cohort["patient"])[0] % 2
+        cohort = cohort.assign(age=np.where(few, 70 + site, np.nan), by=np.where(few, np.nan, site))
+        with pytest.raises(stanprog.InputError, match=f"{message}.* fewer than 5 patients"):
+            released(tmp_path, cohort, {"command": command, **settings, option: option})
+
+
+def test_a_rare_label_that_is_declared_missing_stops_a_release(cohort, tmp_path):
+    cohort["sex"] = cohort["sex"].mask(first(cohort, 1), LABEL)
+    with pytest.raises(stanprog.InputError, match=r"would hold .*sister"):
+        rates(tmp_path, cohort, covariates="sex", missing=[LABEL])
+
+
+def test_the_flow_and_the_summary_give_no_small_rule_or_censored_count(cohort, tmp_path):
+    cohort["signal"] = np.where(cohort.groupby(["patient", "eye"]).cumcount() == 1, 1, 9)
+    cohort.loc[0, "rnfl"] = np.nan
+    floor = cohort.query("signal == 9")["rnfl"].min().item() + 0.05
+    files = rates(tmp_path, cohort, quality="signal>=5", floor=floor)
+    summary = json.loads(files["results/rates/summary.json"])
+    assert summary["rows_excluded"] is None and summary["notes"] == ["These data are simulated."]
+    assert not [key for key in summary if "censor" in key]
+    flow = pd.read_csv(tmp_path / "release/results/rates/flow.csv")
+    assert flow["visits"].tolist() == [len(cohort) - 1, summary["visits"]]
+
+
+def test_a_share_of_a_few_eyes_is_withheld_with_its_complement():
+    shares = pd.DataFrame({"category": list("abc"), "share": [0.02, 0.2, 0.78]})
+    assert suppressed(shares, Table(share="share", within=()), basis(50))["share"].tolist() == [
+        0.78
+    ]
 
 
 def test_the_search_for_a_few_patients_agrees_with_trying_every_few():

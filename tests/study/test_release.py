@@ -6,11 +6,13 @@ import tomllib
 import zipfile
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import tomli_w
 
 import stanprog
+from stanprog.engine.cache import PACKAGE
 
 EXAMPLE = Path(__file__).parents[2] / "scripts" / "studies" / "five_papers.toml"
 # The example's analyses, with less resampling.
@@ -83,11 +85,35 @@ def test_a_release_holds_no_identifier_date_path_or_row_of_an_eye(released):
     )
 
 
+def test_the_released_source_is_the_whole_package(released):
+    (source,) = (released[0] / "release" / "software").iterdir()
+    files = [path for path in PACKAGE.rglob("*.*") if path.suffix not in (".pyc", ".typed")]
+    names = {f"source/stanprog/{path.relative_to(PACKAGE).as_posix()}" for path in files}
+    with zipfile.ZipFile(source) as archive:
+        assert names <= set(archive.namelist())
+
+
+def test_a_dated_event_has_a_stand_in_that_runs(tmp_path):
+    cohort, start = stanprog.simulate("rnfl", 60), pd.Timestamp("2011-05-17")
+    number = cohort["patient"].factorize()[0]
+    cohort["years"] = start + pd.to_timedelta((365.25 * cohort["years"]).round(), "D")
+    cohort["operated"] = start + pd.to_timedelta(np.where(number % 3, 600 + number, np.nan), "D")
+    cohort.to_csv(tmp_path / "eyes.csv", index=False)
+    entry = {"command": "rates", "data": "eyes.csv", "outcome": "rnfl", "change_at": "operated"}
+    entry |= {"family": "gaussian", "noise": "constant", "method": "ml", "report": False}
+    (tmp_path / "study.toml").write_text(tomli_w.dumps({"analysis": [entry]}))
+    stanprog.release(tmp_path / "study.toml", tmp_path / "release")
+    study = stanprog.run_study(tmp_path / "release/stand-in/study.toml", tmp_path / "out")
+    assert study.status == 0 and 25 < study["rates"].change["eyes"][0] < 55
+
+
 def test_a_moved_release_reproduces_and_notices_a_changed_number(released, tmp_path, cli):
     home, _ = released
     copy = shutil.copytree(home / "release", tmp_path / "copy")
     table = copy / "results" / "atrophy" / "population.csv"
     pd.read_csv(table).eval("estimate = estimate * 1.2").to_csv(table, index=False)
+    study = copy / "study.toml"
+    study.write_text(f"report = false\n{study.read_text()}")
     status, out, _ = cli("reproduce", copy, "--data", home, "--out", tmp_path / "again", "--cache")
     assert status == 1 and "atrophy: different" in out and out.count("are identical") == 7
     status, _, err = cli(

@@ -13,6 +13,7 @@ from stanprog.study.agreement import gap
 STUDY = """
 data = "eyes.csv"
 outcome = "rnfl"
+report = false
 
 [[analysis]]
 command = "rates"
@@ -46,7 +47,7 @@ def again(home, copy):
 
 def test_another_path_of_the_chains_agrees(home, copy):
     study = copy / "study.toml"
-    study.write_text(study.read_text().replace("seed = 20240101", "seed = 7\nreport = false"))
+    study.write_text(study.read_text().replace("seed = 20240101", "seed = 7"))
     found = again(home, copy)
     assert found.status == 0 and "within Monte Carlo error" in repr(found), found
     assert found.analyses["state"].tolist() == ["done", "not compared"]

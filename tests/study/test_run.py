@@ -72,8 +72,10 @@ def test_a_study_runs_its_batches_and_then_finds_them_cached(study, cli, tmp_pat
 
 
 def test_one_failure_stops_only_what_needs_it_and_leaves_no_old_result(study, tmp_path):
+    quick = STUDY.replace("report = true", "").replace("[settings]", '[settings]\nmethod = "ml"')
+    study.write_text(quick)
     stanprog.run_study(study, tmp_path / "out", jobs=1)
-    study.write_text(STUDY.replace("min-visits = 5", 'covariates = "absent"'))
+    study.write_text(quick.replace("min-visits = 5", 'covariates = "absent"'))
     found = stanprog.run_study(study, tmp_path / "out", jobs=1)
     assert found.analyses["state"].tolist() == ["refused", *["done"] * 4, "skipped"]
     assert found.status == 2 and found["sectors/rnfl/M"].converged
@@ -83,7 +85,7 @@ def test_one_failure_stops_only_what_needs_it_and_leaves_no_old_result(study, tm
             found[name]
         assert not list((tmp_path / "out" / name).glob("[!.]*.*"))
         assert stanprog.load(tmp_path / "out" / name / "superseded").converged
-    study.write_text(STUDY)
+    study.write_text(quick)
     assert stanprog.run_study(study, tmp_path / "out", jobs=1)["all"].converged
     assert not (tmp_path / "out/all/superseded/fit.zip").exists()
 

@@ -44,7 +44,7 @@ RELEASE = Release(
         "categories": Table(
             size="eyes", counts=("not_worsening", "worsening", "slow", "moderate", "fast")
         ),
-        "shares": Table(),
+        "shares": Table(share="share", within=()),
         **QUESTION_TABLES,
     },
     figures={"curve": ("curve",), **QUESTION_FIGURES},

@@ -11,26 +11,41 @@ REFERENCES = {
 }
 
 
+_TRUNCATION = {
+    "corrected": " A split needed {0} events on its riskier side and {0} non-events on the other.",
+    "paper": " A split needed {0} events on its safer side and {0} non-events on the other.",
+    "none": "",
+}
+
+
 def _methods(summary: Facts, said: Facts) -> str:
-    if said.get("tree_file", "None") != "None":
-        return "Eyes were scored by a saved classification tree (Lad 2022)."
-    text = (
-        "Pairs of visits were pooled to grow a classification tree (Lad 2022) on "
-        f"{said['predictors']}, tuned by {said['folds']}-fold cross-validation by patient, with "
-        f"'{said['truncation']}' truncation. The AUC came from nested cross-validation. A leaf's "
-        "risk in new patients was the .632+ mean of its own and its held-out risk, with an "
-        "interval that spanned both of theirs."
-    )
+    outcome = f"The outcome was {summary['question']}."
     if said.get("event_time", "None") != "None":
-        text += f" Events were timed by {said['event_time']}."
-    return text
+        outcome += f" Events were timed by {said['event_time']}."
+    if summary["mode"] == "scored":
+        return f"{outcome} Eyes were scored by a saved classification tree (Lad 2022)."
+    pairs = (
+        f"{outcome} Each visit was paired with the eye's visit nearest that horizon, within "
+        f"{summary['tolerance']:g} years."
+    )
+    if said["bootstrap"] != "0":
+        pairs += f" Intervals came from {said['bootstrap']} resamples of patients."
+    if summary["mode"] == "validated":
+        return f"{pairs} A saved classification tree (Lad 2022) was applied unchanged."
+    return (
+        f"{pairs} A classification tree (Lad 2022) was grown on {said['predictors']}, and tuned by "
+        f"{said['folds']}-fold cross-validation by patient."
+        f"{_TRUNCATION[said['truncation']].format(said['min_count'])} The AUC came from nested "
+        "cross-validation. A leaf's risk in new patients was the .632+ mean of its apparent and "
+        "its cross-validated risk."
+    )
 
 
 # A later horizon's figures are numbered.
 _FIGURES = {
     name + ending: tables
     for name, tables in {
-        "tree": ("nodes",),
+        "tree": ("nodes", "splits"),
         "accuracy": ("nodes", "roc"),
         "tuning": ("tuning",),
     }.items()
@@ -47,7 +62,8 @@ RELEASE = Release(
         "predictors": Table(about="predictor", withheld=("share_missing",)),
         "horizons": Table(repeats=("nodes",)),
         **dict.fromkeys(("roc", "trial"), Table(repeats=("nodes",))),
-        **dict.fromkeys(("splits", "tuning"), Table()),
+        "splits": Table(edit="analyses.risk.release:splits"),
+        "tuning": Table(),
     },
     figures=_FIGURES,
     summary=(

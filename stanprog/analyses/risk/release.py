@@ -1,5 +1,6 @@
-"""What a release may say of the leaves' outcomes."""
+"""What a release may say of a tree's leaves and splits."""
 
+import numpy as np
 import pandas as pd
 
 from stanprog.core.declaration import LEAST_PATIENTS
@@ -28,3 +29,18 @@ def leaves(table: pd.DataFrame, result: Result) -> pd.DataFrame:
         hidden += list(tree.index[few])
     outcomes = table.drop(columns=DESCRIPTION, errors="ignore").drop(index=hidden)
     return table.filter(DESCRIPTION).join(outcomes.convert_dtypes())[table.columns]
+
+
+def splits(table: pd.DataFrame, result: Result) -> pd.DataFrame:
+    """A tree with a leaf of too few patients gives no split, since one of them describes those.
+
+    A cut's percentile counts the eyes on either side, and goes if those could be too few.
+    """
+    nodes = result.tables["nodes"]
+    table = table[~table["horizon"].isin(nodes["horizon"][nodes["patients"] < LEAST_PATIENTS])]
+    eyes = result.tables["pairs"].drop_duplicates(["horizon", "patient", "eye"])["horizon"]
+    share = np.minimum(table["percentile"], 100 - table["percentile"]) / 100
+    beyond = (share * table["horizon"].map(eyes.value_counts())).round()
+    return table.assign(
+        percentile=table["percentile"].mask(beyond.between(1, 2 * LEAST_PATIENTS - 2))
+    )
