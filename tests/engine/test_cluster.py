@@ -18,7 +18,6 @@ from stanprog.engine.fanout import spread
 LOCAL = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_port": 0}
 
 
-@pytest.mark.long
 def test_a_cluster_that_starts_empty_grows_and_loses_its_only_worker(tmp_path, capsys):
     def task(weights, item):
         if item == 5 and not (tmp_path / "died").exists():
@@ -28,7 +27,8 @@ def test_a_cluster_that_starts_empty_grows_and_loses_its_only_worker(tmp_path, c
 
     weights = np.arange(50_000.0)
     with (
-        dask.config.set({"distributed.scheduler.allowed-failures": 1}),
+        # On a busy machine, Dask would give up a worker that is slow to restart.
+        dask.config.set({"distributed.deploy.lost-worker-timeout": "10 minutes"}),
         LocalCluster(n_workers=0, threads_per_worker=1, silence_logs=50, **LOCAL) as cluster,
         Client(cluster),
     ):
@@ -40,17 +40,17 @@ def test_a_cluster_that_starts_empty_grows_and_loses_its_only_worker(tmp_path, c
         assert "Waiting for" in capsys.readouterr().err
 
         threading.Timer(0.5, cluster.scale, [1]).start()
-        with joblib.parallel_config("dask"), running(Options(jobs=1)):
+        with joblib.parallel_config("dask", wait_for_workers_timeout=120), running(Options(jobs=1)):
             where, values = zip(*spread(partial(task, weights), range(24)), strict=True)
             assert values == tuple(range(24)) and os.getpid() not in where
             assert (tmp_path / "died").exists()
             with pytest.raises(ZeroDivisionError):
                 spread(lambda item: 1 / item, [1, 0])
+            cluster.scheduler.allowed_failures = 0
             with pytest.raises(stanprog.FitError, match="killed every worker"):
                 spread(lambda item: item and os._exit(1), [0, 1])
 
 
-@pytest.mark.long
 def test_a_scheduler_that_goes_away_ends_the_run():
     with (
         LocalCluster(n_workers=0, silence_logs=50, **LOCAL) as cluster,

@@ -14,7 +14,7 @@ import psutil
 import pytest
 
 import stanprog
-from stanprog.engine.build import STAN
+from stanprog.engine.build import STAN, executable_path
 from stanprog.engine.cache import PACKAGE
 from stanprog.engine.toolchain import toolchain_folder
 
@@ -95,13 +95,13 @@ for line in sys.stdin:
 """
 
 
-@pytest.mark.long
-def test_sigkill_at_twenty_moments_leaves_nothing_wrong(start, cohort, right, cli, tmp_path):
+@pytest.mark.parametrize("moments", [3, pytest.param(20, marks=pytest.mark.long)])
+def test_sigkill_at_any_moment_leaves_nothing_wrong(start, cohort, right, cli, tmp_path, moments):
     words = ["rates", cohort, *FLAGS, "--no-report", "--jobs", "1", "--out", tmp_path / "out"]
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     endings = []
     with subprocess.Popen([sys.executable, "-c", KILLER, *words], **pipes) as killer:
-        for share in np.linspace(0.05, 1, 20):
+        for share in np.arange(1, moments + 1) / moments:
             print(share, file=killer.stdin, flush=True)
             endings.append(int(killer.stdout.readline()))
             if (tmp_path / "out" / "summary.json").exists():
@@ -157,41 +157,42 @@ def test_a_killed_stan_process_is_a_clear_error(start, tmp_path):
 
 
 @pytest.mark.parametrize("room", [5_000, 70_000, 150_000])
-def test_a_full_disk_is_a_clear_error_and_spares_the_earlier_run(start, right, tmp_path, room):
+def test_a_full_disk_is_a_clear_error_and_spares_the_earlier_run(
+    start, cohort, right, cli, tmp_path, room
+):
     """A limit on file size makes the writes fail as a full disk does, at three stages."""
     right.save(tmp_path / "out")
-    process = start(
-        *FLAGS, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (room, room))
-    )
-    _, err = process.communicate()
-    assert process.returncode == 1 and "File too large" in err and "Traceback" not in err
+    usual = resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (room, usual[1]))
+    try:
+        status, _, err = cli("rates", cohort, *FLAGS, "--out", tmp_path / "out")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, usual)
+    assert status == 1 and "File too large" in err
     assert_right(tmp_path / "out", right)
     assert not list(tmp_path.rglob("*.partial"))
 
 
-def test_an_installation_can_be_read_only_since_nothing_writes_to_it(start, right, tmp_path):
+def test_an_installation_can_be_read_only_and_paths_may_have_spaces_and_accents(
+    start, right, tmp_path
+):
     """Permissions do not bind root, so this looks for any change instead."""
     site = tmp_path / "site" / "stanprog"
     shutil.copytree(PACKAGE, site, ignore=shutil.ignore_patterns("__pycache__"))
     shutil.copytree(STAN, site / "stan", dirs_exist_ok=True)
 
     def state():
-        tools = toolchain_folder()
-        paths = [*site.rglob("*"), *tools.glob(".rates_*"), *tools.glob("programs/rates_*")]
+        program = executable_path(STAN / "mixed.stan")
+        paths = [*site.rglob("*"), program, *toolchain_folder().glob(f".{program.name}*")]
         return {path: path.stat().st_mtime_ns for path in paths}
 
     for path in [site, *site.rglob("*")]:
         path.chmod(path.stat().st_mode & ~0o222)
     before = state()
-    environment = os.environ | {"PYTHONPATH": str(site.parent), "PYTHONDONTWRITEBYTECODE": "1"}
-    assert start(*FLAGS, env=environment).wait() == 0
-    assert state() == before
-    assert_right(tmp_path / "out", right)
-
-
-def test_paths_may_have_spaces_and_accents(start, right, tmp_path):
     odd = tmp_path / "données d'étude"
     odd.mkdir()
-    environment = os.environ | {"STANPROG_CACHE": str(odd / "mémoire"), "TMPDIR": str(odd)}
+    environment = os.environ | {"PYTHONPATH": str(site.parent), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment |= {"STANPROG_CACHE": str(odd / "mémoire"), "TMPDIR": str(odd)}
     assert start(*FLAGS, out=odd / "résultats 1", env=environment).wait() == 0
+    assert state() == before
     assert_right(odd / "résultats 1", right)

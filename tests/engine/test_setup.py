@@ -59,6 +59,23 @@ def test_a_mirror_is_asked_instead_of_conda_forge(fresh):
         toolchain.ensure_installed()
 
 
+def test_downloads_go_to_the_toolchains_folder_and_are_deleted(fresh, monkeypatch):
+    async def solve(*_, **__):
+        return []
+
+    async def install(records, prefix, cache_dir, **_):
+        for folder in (prefix, cache_dir):
+            folder.mkdir(parents=True)
+        used.append(cache_dir)
+
+    used = []
+    monkeypatch.delenv("RATTLER_CACHE_DIR", raising=False)
+    monkeypatch.setattr("rattler.solve", solve)
+    monkeypatch.setattr("rattler.install", install)
+    assert toolchain.ensure_installed().installed
+    assert used[0].is_relative_to(fresh / "tools") and not used[0].exists()
+
+
 def test_cmdstanpy_is_silent_only_while_stanprog_runs_it(caplog):
     caplog.set_level(logging.INFO)
     cohort = stanprog.simulate("rnfl", 30)
