@@ -25,6 +25,7 @@ def real_cases():
         return []
     days = {"time": "days", "time_unit": "days"}
     oedema = days | {"outcome": "va", "predictors": "va + sex + age_band + ethnicity + inj + days"}
+    oedema["fellow_predictors"] = "va + inj"
     atrophy = days | {"event": "ga", "predictors": "va + crt + sex + ethnicity + injgiven + days"}
     dme, amd = Path(folder) / "moorfields_dme.csv", Path(folder) / "moorfields_amd.csv"
     return [

@@ -6,11 +6,20 @@ from typing import Any
 
 import pandas as pd
 
+from stanprog.analyses.risk.pairs import in_years
 from stanprog.core.digits import interval, number
+from stanprog.core.errors import counted
 from stanprog.core.result import Result
 from stanprog.report.page import Page
 from stanprog.report.parts import p_value
-from stanprog.report.risk_figures import draw_accuracy, draw_tree, draw_tuning, percent, percentile
+from stanprog.report.risk_figures import (
+    draw_accuracy,
+    draw_tree,
+    draw_tuning,
+    percent,
+    percentile,
+    whole_percent,
+)
 
 _TITLES = {
     "grown": "Risk tree",
@@ -31,20 +40,16 @@ def build(result: Result) -> Page:
         for place, one in enumerate(horizons, 1):
             part = Page("", one.summary)
             part.heading(f"The tree for {one.summary['question']}")
-            _tree_sections(part, one, f" at {_years(one.summary['horizon'])}")
+            _tree_sections(part, one, f" at {in_years(one.summary['horizon'])}")
             page.blocks += part.blocks
             ending = f"_{place}.svg" if place > 1 else ".svg"
             page.figures |= {
                 name.replace(".svg", ending): svg for name, svg in part.figures.items()
             }
     page.heading("The data")
-    paired = (
-        "" if mode == "scored" or len(horizons) > 1 else f", which make {summary['pairs']:,} pairs"
-    )
-    page.text(
-        f"{summary['visits']:,} visits of {summary['eyes']:,} eyes of "
-        f"{summary['patients']:,} patients{paired}."
-    )
+    sizes = (counted(summary[f"{noun}s"], noun) for noun in ("visit", "eye", "patient"))
+    paired = mode != "scored" and len(horizons) == 1
+    page.text(" of ".join(sizes) + (f", which make {summary['pairs']:,} pairs." if paired else "."))
     page.exclusions(result.excluded)
     return page
 
@@ -65,15 +70,11 @@ def _by_horizon(result: Result) -> list[Result]:
     return parts
 
 
-def _years(horizon: float) -> str:
-    return f"{horizon:g} year{'s' * (horizon != 1)}"
-
-
 def _side_by_side(page: Page, result: Result) -> None:
     """The layout of the paper's Tables 1 to 3: a line per letter, and columns for each horizon."""
     columns = {}
     for horizon, nodes in result.nodes.set_index("node").groupby("horizon"):
-        when, odds = _years(horizon), nodes[["odds_ratio", "lower", "upper"]].to_numpy()
+        when, odds = in_years(horizon), nodes[["odds_ratio", "lower", "upper"]].to_numpy()
         cells = {
             f"{when}: events / pairs": _counts(nodes),
             f"{when}: risk": nodes["risk"].map(percent),
@@ -91,13 +92,13 @@ def _side_by_side(page: Page, result: Result) -> None:
     rows = result.horizons
     aucs = rows[["auc", "auc_lower", "auc_upper"]].to_numpy(float)
     overview = {
-        "Horizon": rows["horizon"].map(_years),
+        "Horizon": rows["horizon"].map(in_years),
         "Events / pairs": _counts(rows),
         "Held-out AUC": [interval(*line) for line in aucs],
         "Leaves enrolled": rows["trial_leaves"],
         "Their risk": rows["trial_risk"].map(percent),
-        "Enrol": rows["trial_enrolled"].astype("Int64"),
-        "Screen": rows["trial_screened"].astype("Int64"),
+        "Patients to enrol": rows["trial_enrolled"].astype("Int64"),
+        "Patients to screen": rows["trial_screened"].astype("Int64"),
     }
     page.table(
         pd.DataFrame(overview), "Each horizon's tree and prevention trial, as in horizons.csv."
@@ -106,6 +107,12 @@ def _side_by_side(page: Page, result: Result) -> None:
 
 def _tree_sections(page: Page, result: Result, when: str = "") -> None:
     mode = result.summary["mode"]
+    page.text(
+        f"A pair is a visit and the same eye's visit about {in_years(result.summary['horizon'])} "
+        "later, so one eye can give several pairs. The tree sorts pairs into groups, its leaves, "
+        "by what was known at the first visit. A leaf's risk is the share of its pairs with the "
+        "outcome."
+    )
     draw_tree(page, result.details["branches"], result.nodes, saved_counts=mode == "scored")
     page.heading(f"The rules{when}")
     _rules(page, result.nodes)
@@ -136,7 +143,11 @@ def _rules(page: Page, nodes: pd.DataFrame) -> None:
     rules |= {"Band": nodes["band"], "Flagged": nodes["flagged"]}
     if "visits" in nodes:
         rules["Visits scored"] = nodes["visits"]
-    page.table(pd.DataFrame(rules), "Each leaf in words. An eye meets exactly one rule.")
+    page.table(
+        pd.DataFrame(rules),
+        "Each leaf in words. An eye meets exactly one rule. The flagged leaves are those that "
+        "count as a positive prediction.",
+    )
     if "odds_ratio" not in nodes:
         return
     table = {
@@ -204,7 +215,8 @@ def _accuracy(page: Page, result: Result) -> None:
         page.text(f"Observed over expected events: {estimate('observed_over_expected')}.")
     page.table(
         pd.DataFrame(lines, columns=["Model", "AUC (95% interval)", "Brier score"]),
-        "An AUC of 0.5 is chance and 1 is perfect. A lower Brier score is better.",
+        "The AUC is the area under the ROC curve: 0.5 is chance and 1 is perfect. The Brier score "
+        "is the mean squared error of the risks, so lower is better.",
     )
     if summary["leaves"] > 1:
         point = result.roc[result.roc["chosen"]]
@@ -213,8 +225,8 @@ def _accuracy(page: Page, result: Result) -> None:
             for name in ("sensitivity", "specificity")
         )
         page.text(
-            f"The operating point flags {point['leaves'].iloc[0].replace(' ', ', ') or 'no leaf'}. "
-            f"Its sensitivity is {found} and its specificity {spared}."
+            f"Flagging {point['leaves'].iloc[0].replace(' ', ', ') or 'no leaf'} (the operating "
+            f"point) has a sensitivity of {found} and a specificity of {spared}."
         )
         draw_accuracy(page, result.roc, result.nodes)
 
@@ -228,8 +240,11 @@ def _stability(page: Page, result: Result) -> None:
             "Split": splits["higher_risk"]
             + (", where " + splits["among"]).where(splits.index > 0, ""),
             "Percentile": splits["percentile"].map(percentile),
-            "Found again": splits["same_place"].map(percent),
-            "Range of the cut": ["" if pd.isna(a) else f"{a:g} to {b:g}" for a, b in cuts],
+            "Found again": splits["same_place"].map(whole_percent),
+            "Range of the cut": [
+                " to ".join(f"{cut:g}" for cut in pd.Series(pair).dropna().unique())
+                for pair in cuts
+            ],
         }
         page.table(
             pd.DataFrame(table),
@@ -242,8 +257,8 @@ def _stability(page: Page, result: Result) -> None:
         "Missing": predictors["share_missing"].map(percent),
         "AUC alone": predictors["auc_alone"],
         "In this tree": predictors["in_tree"],
-        "In regrown trees": predictors["share_used"].map(percent),
-        "As first split": predictors["share_at_root"].map(percent),
+        "In regrown trees": predictors["share_used"].map(whole_percent),
+        "As first split": predictors["share_at_root"].map(whole_percent),
     }
     page.table(pd.DataFrame(table), "Each predictor. Its AUC alone is not cross-validated.")
     draw_tuning(page, result.tuning, result.summary["settings"]["tune_by"])
@@ -251,12 +266,14 @@ def _stability(page: Page, result: Result) -> None:
 
 def _trial(page: Page, trial: pd.DataFrame, summary: Mapping[str, Any]) -> None:
     settings = summary["settings"]
-    source = "observed in these eyes" if summary["mode"] == "validated" else "the held-out ones"
+    source = (
+        "observed in these eyes" if summary["mode"] == "validated" else "expected in new patients"
+    )
     page.text(
-        f"Two equal arms, one eye per patient, and a treatment that removes "
-        f"{settings['reduction']:.0%} of the risk: {settings['power']:.0%} power at a two-sided "
-        f"level of {settings['alpha']:g}, with {settings['dropout']:.0%} lost to follow-up. "
-        f"Risks are {source}. A patient is eligible if either eye is."
+        "The trial has two equal arms and one eye per patient. If treatment removes "
+        f"{settings['reduction']:.0%} of the risk, it has {settings['power']:.0%} power at a "
+        f"two-sided level of {settings['alpha']:g}, with {settings['dropout']:.0%} lost to "
+        f"follow-up. The risks are those {source}. A patient is eligible if either eye is."
     )
     screened = trial[["screened", "screened_lower", "screened_upper"]].to_numpy(object)
     words = [["" if pd.isna(count) else f"{count:,}" for count in line] for line in screened]
@@ -264,7 +281,13 @@ def _trial(page: Page, trial: pd.DataFrame, summary: Mapping[str, Any]) -> None:
         "Leaves enrolled": trial["leaves"] + trial["chosen"].map({True: " (chosen)", False: ""}),
         "Eligible": trial["share_eligible"].map(percent),
         "Untreated risk": _percents(trial, "risk", "risk_lower", "risk_upper"),
-        "Enrol": trial["enrolled"],
-        "Screen": [f"{n} ({low} to {high or '∞'})" if n and low else n for n, low, high in words],
+        "Patients to enrol": trial["enrolled"],
+        "Patients to screen": [
+            f"{n} ({low} to {high or '∞'})" if n and low else n for n, low, high in words
+        ],
     }
-    page.table(pd.DataFrame(table), "Riskier leaves need fewer patients, but are harder to find.")
+    page.table(
+        pd.DataFrame(table),
+        "Both arms together, with 95% intervals. Riskier leaves need fewer patients, "
+        "but those are harder to find.",
+    )

@@ -23,6 +23,10 @@ def percent(share: float) -> str:
     return "" if pd.isna(share) else f"{share:.1%}".replace("100.0%", "100%")
 
 
+def whole_percent(share: float) -> str:
+    return "" if pd.isna(share) else f"{share:.0%}"
+
+
 def percentile(value: float) -> str:
     return "" if pd.isna(value) else "<1" if value < 1 else ">99" if value > 99 else f"{value:.0f}"
 
@@ -56,7 +60,7 @@ def draw_tree(page: Page, branches: pd.DataFrame, nodes: pd.DataFrame, saved_cou
                 axes.text(x, y, branch.node, ha="center", weight="bold", bbox=box, **look)
             axes.text(x + 0.024, y, "\n".join(labels[row]), **look)
             axes.text(_COUNTS, y, f"{branch.events:,} / {branch.pairs:,}", ha="right", **look)
-            words = f"{percent(risk[row])} {bands.get(branch.node, '')}"
+            words = ", ".join(filter(None, [percent(risk[row]), bands.get(branch.node)]))
             axes.text(_BAR + widths[row] + 0.007, y, words, **look)
 
 
@@ -105,6 +109,8 @@ def draw_accuracy(page: Page, roc: pd.DataFrame, nodes: pd.DataFrame) -> None:
         )
         for axes in (curve, calibration):
             axes.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")
+            for axis in (axes.xaxis, axes.yaxis):
+                axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
 
 
 def draw_tuning(page: Page, tuning: pd.DataFrame, criterion: str) -> None:
@@ -112,7 +118,7 @@ def draw_tuning(page: Page, tuning: pd.DataFrame, criterion: str) -> None:
     with page.figure("tuning", caption, height=2.6) as (axes,):
         for least, lines in tuning.groupby("min_leaf"):
             axes.plot(
-                np.log10(lines["complexity"]), lines[criterion], label=f"Leaves of {least:,}+"
+                np.log10(lines["complexity"]), lines[criterion], label=f"Leaves of {least:,}+ pairs"
             )
         best = tuning[tuning["chosen"]]
         axes.plot(np.log10(best["complexity"]), best[criterion], "D", color="black", label="Chosen")

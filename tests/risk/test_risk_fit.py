@@ -4,10 +4,12 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import roc_auc_score
 
 import stanprog
 from stanprog import InputError
+from stanprog.analyses.risk.logistic import coefficients
 from stanprog.analyses.risk.simulate import simulate_conversion
 from stanprog.analyses.risk.trial import per_arm
 
@@ -36,6 +38,24 @@ def test_a_rule_on_the_fellow_eye_and_on_missing_values_is_recovered(grow):
     rules = grow(data, predictors="va", max_depth=1).nodes["rule"]
     assert list(rules) == ["fellow eye's va ≥ 60", "fellow eye's va < 60 (or missing)"]
     assert list(grow(data, predictors="va", fellow=False).predictors["predictor"]) == ["va"]
+
+
+def test_a_fellow_eye_whose_time_has_another_origin_is_used_only_on_request(grow, cohort):
+    late = cohort[(cohort["eye"] == "OD") | (cohort["years"] > 0)]
+    own = late["years"] - late.groupby(["patient", "eye"])["years"].transform("min")
+    fit = grow(late.assign(years=own), predictors="foci", bootstrap=0)
+    assert list(fit.predictors["predictor"]) == ["foci"] and "was not used" in repr(fit)
+    missed = cohort[(cohort["years"] == 0) | (np.random.default_rng(0).random(len(cohort)) < 0.6)]
+    assert len(grow(missed, predictors="foci", bootstrap=0).predictors) == 2
+
+
+def test_the_logistic_regression_is_scikit_learns():
+    rng = np.random.default_rng(0)
+    design = np.column_stack([np.ones(300), rng.normal(size=(300, 3)), np.zeros(300)])
+    for event in (design[:, 1] > 1.5, design[:, 2] + rng.logistic(size=300) > 1):
+        peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(design[:, 1:], event)
+        expected = np.append(peer.intercept_, peer.coef_)
+        assert coefficients(design, event) == pytest.approx(expected, abs=1e-5)
 
 
 @pytest.mark.parametrize("tune_by", ["brier", "auc"])
@@ -157,14 +177,14 @@ def test_bad_input_is_refused_with_its_cause(grow, cohort, options, message):
 
 
 def test_the_command_writes_a_report_in_which_text_stays_text(cli, cohort, tmp_path):
-    cohort.rename(columns={"foci": "<b>$x$"}).to_csv(tmp_path / "eyes.csv", index=False)
-    flags = ["--event", "ga", "--predictors", "<b>$x$ + drusen", "--bootstrap", 0, "--stability", 0]
+    cohort.rename(columns={"foci": "<u>$x$"}).to_csv(tmp_path / "eyes.csv", index=False)
+    flags = ["--event", "ga", "--predictors", "<u>$x$ + drusen", "--bootstrap", 0, "--stability", 0]
     status, out, _ = cli("risk", tmp_path / "eyes.csv", *flags, "--out", tmp_path / "out")
     assert status == 0
-    assert "<b>$x$ ≥ 4 and drusen ≥ 0.25" in out
+    assert "<u>$x$ ≥ 4 and drusen ≥ 0.25" in out
     html = (tmp_path / "out" / "report.html").read_text()
-    assert "&lt;b&gt;$x$ ≥ 4" in html
-    assert "<b>" not in html + (tmp_path / "out" / "figures" / "tree.svg").read_text()
+    assert "&lt;u&gt;$x$ ≥ 4" in html
+    assert "<u>" not in html + (tmp_path / "out" / "figures" / "tree.svg").read_text()
     loaded = stanprog.load(tmp_path / "out")
     assert loaded.summary["auc_lower"] is None
     assert list(pd.read_csv(tmp_path / "out" / "nodes.csv")["rule"]) == list(loaded.nodes["rule"])
@@ -181,7 +201,8 @@ def test_with_nothing_to_find_there_is_one_leaf(grow, cohort, tmp_path):
 def test_the_real_cohorts_run(grow, real):
     days = {"time": "days", "time_unit": "days"}
     loss = {"event": None, "outcome": "va", "loss": 10, "horizon": 2}
-    oedema = grow(real / "moorfields_dme.csv", **days, **loss, predictors="va + age_band + inj")
+    named = {"predictors": "va + age_band + inj", "fellow_predictors": "va + inj"}
+    oedema = grow(real / "moorfields_dme.csv", **days, **loss, **named)
     assert oedema.summary["auc_lower"] > 0.5
     assert list(oedema.predictors["predictor"][3:]) == ["fellow eye's va", "fellow eye's inj"]
     assert "each eye's own first visit" in oedema.summary["notes"][0]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from stanprog.analyses.risk.options import RiskOptions
 from stanprog.analyses.risk.pairs import Pairs, Question
-from stanprog.analyses.risk.predictors import MIN_PATIENTS, Predictor, names
+from stanprog.analyses.risk.predictors import MIN_PATIENTS, Predictor, names, on_separate_clocks
 from stanprog.analyses.risk.roc import concordance
 from stanprog.analyses.risk.tree import CODES, MISSING
 from stanprog.core.arrays import Flags, Floats, Ints
@@ -33,6 +33,8 @@ def checked_visits(data: Source, options: RiskOptions, needed: Sequence[str] = (
         name for name in (options.outcome, options.event, options.event_time, *needed) if name
     ]
     visits = visits_in(open_sheet(data, options, columns))
+    for entry in options.unit:
+        visits.sheet.column(entry.partition("=")[0], "Check the name in --unit.")
     for rule in options.quality:
         visits = apply_quality(visits, rule)
     visits.require_eyes(1, "a risk tree")
@@ -70,27 +72,28 @@ def refuse_outcome_columns(predictors: Sequence[Predictor], question: Question) 
         )
 
 
-def cohort_notes(visits: Visits, predictors: Sequence[Predictor], fellow: Ints) -> list[str]:
-    notes = visits.notes()
-    table = visits.table
-    if visits.dated or not any(predictor.fellow for predictor in predictors):
-        return notes
-    both = visits.eyes["patient_index"].duplicated(keep=False).to_numpy()[table["eye_index"]]
-    later = both & (table["visit"] > 0).to_numpy()
-    own_clocks = table["time"][table["visit"] == 0].nunique() == 1
-    if own_clocks and later.any() and (share := (fellow[later] >= 0).mean()) < 0.75:
-        notes.append(
-            f"Only {share:.0%} of the follow-up visits of patients with two eyes share a time with "
-            "the fellow eye. If time runs from each eye's own first visit, equal times can be "
-            "different dates, and a fellow value can come from the future: give dates if you can."
-        )
-    return notes
+def cohort_notes(
+    visits: Visits, predictors: Sequence[Predictor], options: RiskOptions
+) -> list[str]:
+    used = any(predictor.fellow for predictor in predictors)
+    by_default = options.fellow and options.fellow_predictors is None and not options.tree_file
+    if not ((used or by_default) and on_separate_clocks(visits)):
+        return visits.notes()
+    cause = (
+        "Time seems to run from each eye's own first visit, so a fellow eye's value at the same "
+        "time can come from a later date."
+    )
+    remedy = "The fellow eye was not used. Give dates, or name its columns in --fellow-predictors."
+    return [*visits.notes(), f"{cause} {'Give dates if you can.' if used else remedy}"]
 
 
 def sample_notes(pairs: Pairs) -> list[str]:
     if (patients := pairs.patients_with_event) >= FEW_PATIENTS:
         return pairs.notes
-    return [*pairs.notes, f"All events come from {patients} patients, so the results are fragile."]
+    return [
+        *pairs.notes,
+        f"All events come from only {patients} patients, so the tree is uncertain.",
+    ]
 
 
 def predictor_notes(predictors: Sequence[Predictor], idle: Flags) -> list[str]:

@@ -39,7 +39,7 @@ def leaf_statistics(pairs: Floats, events: Floats) -> pd.DataFrame:
     `p_wald` tests the odds ratio by Woolf's standard error, which is what the paper printed.
     """
     odds, error = odds_ratio(pairs, events)
-    margin = np.exp(1.96 * error)
+    margin = np.exp(1.96 * error)  # As the paper rounds it.
     a, b, c, d = two_by_two(pairs, events)
     chi_square = ratio(pairs.sum() * (a * d - b * c) ** 2, (a + b) * (c + d) * (a + c) * (b + d))
     return pd.DataFrame(

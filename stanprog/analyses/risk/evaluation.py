@@ -74,8 +74,10 @@ def accuracy_figures(pairs: Pairs, scored: Scored, roc: pd.DataFrame) -> dict[st
 
 
 def auc_words(figures: dict[str, Any]) -> str:
-    limits = f" (95% interval {figures['auc_lower']:.2f} to {figures['auc_upper']:.2f})"
-    return f"{figures['auc']:.2f}{'' if np.isnan(figures['auc_lower']) else limits}"
+    auc, lower, upper = (figures[name] for name in ("auc", "auc_lower", "auc_upper"))
+    form = ".3f" if 0 < upper - lower < 0.03 else ".2f"
+    limits = "" if np.isnan(lower) else f" (95% interval {lower:{form}} to {upper:{form}})"
+    return f"{auc:{form}}{limits}"
 
 
 def pair_table(visits: Visits, pairs: Pairs, rules: Rules, leaf: Ints) -> pd.DataFrame:

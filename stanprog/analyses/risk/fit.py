@@ -152,7 +152,7 @@ def _grow(visits: Visits, question: Question, pairs: Pairs, options: RiskOptions
     }
     notes = [
         *leaks,
-        *checks.cohort_notes(visits, predictors, fellow),
+        *checks.cohort_notes(visits, predictors, options),
         *_accuracy_notes(figures),
         *checks.sample_notes(pairs),
         *checks.predictor_notes(predictors, (codes == codes[0]).all(axis=0)),
@@ -200,16 +200,18 @@ def _accuracy_notes(figures: dict[str, Any]) -> list[str]:
 
 def _held_out_words(leaf: pd.Series) -> str:
     risk, lower, upper = leaf[["held_out_risk", "held_out_lower", "held_out_upper"]]
-    limits = "" if np.isnan(lower) else f", 95% interval {lower:.0%} to {upper:.0%}"
-    return "" if np.isnan(risk) else f" ({risk:.0%} expected in new patients{limits})"
+    limits = "" if np.isnan(lower) else f" (95% interval {lower:.0%} to {upper:.0%})"
+    return "" if np.isnan(risk) else f", and {risk:.0%}{limits} is expected in new patients"
 
 
 def _headline(figures: dict[str, Any], nodes: pd.DataFrame) -> str:
     top = nodes.loc[nodes["risk"].idxmax()]
     finding = "No split held up in cross-validation."
     if len(nodes) > 1:
-        risk = f"{top['risk']:.0%}{_held_out_words(top)}"
-        finding = f"The riskiest of {len(nodes)} groups, at {risk}, is where {top['rule']}."
+        finding = (
+            f"The riskiest of {len(nodes)} groups is where {top['rule']}. Its risk was "
+            f"{top['risk']:.0%}{_held_out_words(top)}."
+        )
     return (
         f"{figures['events']:,} of {figures['pairs']:,} visit pairs "
         f"({figures['events'] / figures['pairs']:.1%}) had {figures['question']}. {finding} "

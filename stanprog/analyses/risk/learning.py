@@ -78,14 +78,8 @@ def learn(training: Training, options: RiskOptions) -> Learned:
             "logistic": logistic_risks(numbers, sample.categorical, sample.event, fold),
         }
 
-    ingredients = [sample, numbers, fold, growth, options.stability, options.seed, _library()]
+    ingredients = [sample, numbers, fold, growth, options.stability, options.seed]
     found, from_cache = cached("risk", ingredients, compute)
     tree, *fold_trees = (Tree(**parts) for parts in found["trees"])
     tuned = Tuned(tree, fold_trees, found["table"])
     return Learned(tuned, found["regrown"], found["logistic"], from_cache)
-
-
-def _library() -> str:
-    from importlib.metadata import version
-
-    return version("scikit-learn")

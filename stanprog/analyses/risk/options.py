@@ -25,8 +25,8 @@ class RiskOptions(FileOptions):
     )
     horizon: tuple[float, ...] = option(
         (),
-        "Years from a pair's first visit to its second (default: 1). Several, such as 1 2, grow "
-        "a tree each, side by side.",
+        "Years ahead to predict (default: 1). Each visit is paired with the one that much later. "
+        "Several, such as 1 2, grow a tree each.",
         low=0.01,
         high=100,
     )
@@ -35,7 +35,9 @@ class RiskOptions(FileOptions):
         "Years by which a pair may miss the horizon (default: a quarter of it, up to 0.5).",
         low=0,
     )
-    predictors: str = option("", "Columns read at a pair's first visit, such as 'age + C(site)'.")
+    predictors: str = option(
+        "", "Columns to predict from, such as 'age + C(site)'. Needed to grow a tree."
+    )
     fellow: bool = option(True, "Also use the fellow eye's values at the same visit.")
     fellow_predictors: str | None = option(
         None, "The fellow eye's columns (default: the predictors that differ between eyes)."
@@ -47,18 +49,26 @@ class RiskOptions(FileOptions):
     folds: int = option(5, "Folds of patients for cross-validation.", low=3, high=20)
     max_depth: int = option(5, "Most splits from the root to a leaf.", low=1, high=8)
     min_leaf: tuple[int, ...] = option(
-        (), "Least pairs in a leaf, to tune over (default: 0.5%, 2% and 8% of the pairs).", low=1
+        (),
+        "Least visit pairs in a leaf, to tune over (default: 0.5%, 2% and 8% of the pairs).",
+        low=1,
     )
     tune_by: Literal["brier", "auc"] = option(
         "brier", "What tuning optimises: the held-out Brier score, or the held-out AUC."
     )
     truncation: Literal["corrected", "paper", "none"] = option(
-        "corrected", "Which splits are too small to keep."
+        "corrected",
+        "How --min-count applies: as its help says, with the arms swapped as in the paper, or not.",
     )
-    min_count: int = option(5, "Events or non-events that truncation asks of an arm.", low=0)
+    min_count: int = option(
+        5, "Least events in a split's riskier arm, and non-events in its other arm.", low=0
+    )
     min_events: int = option(20, "Refuse fewer pairs with, or without, the outcome.", low=5)
     bands: tuple[float, ...] = option(
-        (), "The three risks that part the bands (default: 0.15 0.25 0.45).", low=0, high=1
+        (),
+        "The risks between low, average, above average and high (default: 0.15 0.25 0.45).",
+        low=0,
+        high=1,
     )
     operating_point: Literal["union", "errors"] = option(
         "union", "Flag the leaves that give the least Index of Union, or the fewest errors."
@@ -113,6 +123,12 @@ class RiskOptions(FileOptions):
                 "A saved tree names its own predictors. With --tree-file, remove --predictors, "
                 "--fellow-predictors and --no-fellow."
             )
+
+    def unit_of(self, column: str | None) -> str:
+        from stanprog.visits.header import normal
+
+        units = {normal(name): unit for name, _, unit in (u.partition("=") for u in self.unit)}
+        return units.get(normal(column), "").strip() if column else ""
 
     def _check_growing(self) -> None:
         if not (self.event or self.event_time or self.outcome):

@@ -28,6 +28,7 @@ class Question:
     horizon: float
     tolerance: float
     event_time: str | None = None
+    unit: str = ""
 
     def __post_init__(self) -> None:
         if self.tolerance >= self.horizon:
@@ -49,6 +50,7 @@ class Question:
             horizon,
             tolerance,
             options.event_time,
+            options.unit_of(options.outcome),
         )
 
     @property
@@ -66,8 +68,13 @@ class Question:
         parts = [f"new {self.event_name}"] if self.event_name else []
         if self.outcome:
             change = "loss" if self.worse == "lower" else "rise"
-            parts.append(f"a {change} of {self.loss:g} or more in {self.outcome}")
-        return f"{' with '.join(parts)} at {self.horizon:g} year{'s' * (self.horizon != 1)}"
+            amount = f"{self.loss:g} {self.unit}".rstrip()
+            parts.append(f"a {change} of {amount} or more in {self.outcome}")
+        return f"{' with '.join(parts)} at {in_years(self.horizon)}"
+
+
+def in_years(horizon: float) -> str:
+    return f"{horizon:g} year{'s' * (horizon != 1)}"
 
 
 @dataclasses.dataclass(frozen=True)

@@ -21,6 +21,7 @@ from stanprog.visits.table import Visits
 # A category needs this many patients, so that no rule can single one out.
 MIN_PATIENTS = 5
 MAX_PREDICTORS = 500
+PATIENTS_TO_JUDGE = 300
 _DATE = r"\d{4}-\d\d-\d\d.*|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}"
 
 
@@ -103,6 +104,24 @@ def fellow_visits(visits: Visits) -> Ints:
     return fellow
 
 
+def on_separate_clocks(visits: Visits) -> bool:
+    """Whether time runs from each eye's own first visit, and so differs between fellow eyes.
+
+    It does if, for a tenth of the first patients with two eyes, shifting one eye's times makes far
+    more of their visits coincide.
+    """
+    table, patients = visits.table, visits.eyes["patient_index"]
+    if visits.dated or table["time"][table["visit"] == 0].nunique() > 1:
+        return False
+    both = table[table["patient_index"].isin(patients[patients.duplicated()][:PATIENTS_TO_JUDGE])]
+    eyes = np.split(both["time"].to_numpy(), np.flatnonzero(both["visit"] == 0))[1:]
+    shifted = 0
+    for one, other in zip(eyes[::2], eyes[1::2], strict=True):
+        shift, count = np.unique(np.subtract.outer(one, other).round(6), return_counts=True)
+        shifted += count.max() >= max(4, 2 * count[shift == 0].sum())
+    return shifted >= max(MIN_PATIENTS, len(eyes) / 20)
+
+
 def read_values(visits: Visits, predictor: Predictor, fellow: Ints) -> pd.Series:
     """One value per visit, taken from that visit or an earlier one."""
     if predictor.categorical:
@@ -124,7 +143,8 @@ def choose_predictors(
     """The predictors that the options name, each with its value at every visit."""
     own = [_read(visits, term, options) for term in _terms(options.predictors, visits)]
     if options.fellow_predictors is None:
-        others = [entry for entry in own if options.fellow and _differs(entry[1], fellow)]
+        wanted = options.fellow and not on_separate_clocks(visits)
+        others = [entry for entry in own if wanted and _differs(entry[1], fellow)]
     else:
         others = [_read(visits, t, options) for t in _terms(options.fellow_predictors, visits)]
     every = own + [(dataclasses.replace(p, fellow=True), values) for p, values in others]
@@ -162,16 +182,11 @@ def _read(visits: Visits, term: Term, options: RiskOptions) -> tuple[Predictor, 
         )
     eye = visits.table["eye_index"]
     carried = bool(values.isna().any() and values.groupby(eye).nunique().max() == 1)
-    predictor = Predictor(term.column, False, categorical, carried)
-    return with_unit(predictor, visits, options), values
+    return with_unit(Predictor(term.column, False, categorical, carried), options), values
 
 
-def with_unit(predictor: Predictor, visits: Visits, options: RiskOptions) -> Predictor:
-    for column, _, unit in (entry.partition("=") for entry in options.unit):
-        visits.sheet.column(column, "Check the name in --unit.")
-        if normal(column) == normal(predictor.column):
-            return dataclasses.replace(predictor, unit=unit.strip())
-    return predictor
+def with_unit(predictor: Predictor, options: RiskOptions) -> Predictor:
+    return dataclasses.replace(predictor, unit=options.unit_of(predictor.column) or predictor.unit)
 
 
 def _differs(values: pd.Series, fellow: Ints) -> bool:

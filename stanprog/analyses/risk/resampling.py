@@ -6,6 +6,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+from scipy import sparse, special
 
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.visits.resampling import draw_patients
@@ -37,8 +38,6 @@ class Counts:
         The interval is Clopper and Pearson's, on as many independent pairs as would vary like the
         resamples (after Korn and Graubard). A risk of 0 or 1 takes the rule of 3 on its patients.
         """
-        from scipy import special
-
         pairs = self.pairs @ member.T
         risks = ratio(self.events @ member.T, pairs)
         risk, known = risks[0], np.isfinite(risks[1:]).sum(axis=0)
@@ -66,8 +65,6 @@ def resample(
     patient: Ints, event: Flags, groupings: Sequence[tuple[Ints, int]], size: int, seed: int
 ) -> list[Counts]:
     """A grouping is each pair's group and the number of groups. All share the same resamples."""
-    from scipy import sparse
-
     patients, rng = patient.max() + 1, np.random.default_rng([seed, 1])
     blocks = [
         sparse.csr_array(

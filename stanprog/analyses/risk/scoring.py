@@ -50,7 +50,7 @@ def apply_tree(data: Source, options: RiskOptions, source: str | Result) -> Resu
     for name in renamed:
         visits.sheet.column(name, "Check the name in --rename.")
     fellow = fellow_visits(visits)
-    predictors = [with_unit(predictor, visits, options) for predictor in saved.rules.predictors]
+    predictors = [with_unit(predictor, options) for predictor in saved.rules.predictors]
     rules = dataclasses.replace(saved.rules, predictors=predictors)
     saved = dataclasses.replace(saved, rules=rules, bands=options.bands or saved.bands)
     taken = trial.chosen_leaves(rules, saved.flagged, options.leaves)
@@ -70,7 +70,7 @@ def apply_tree(data: Source, options: RiskOptions, source: str | Result) -> Resu
     scores = _scores(saved, visits, at_risk, codes[at_risk], leaf[at_risk])
     notes = [
         *(["The tree was grown on simulated data."] if saved.simulated else []),
-        *checks.cohort_notes(visits, predictors, fellow),
+        *checks.cohort_notes(visits, predictors, options),
         *(checks.sample_notes(pairs) if pairs else event_notes + pair_notes),
         *coding_notes,
         *choice_notes,
