@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 
 import stanprog
+from stanprog.core.commands import COMMANDS as DECLARED
+from stanprog.core.errors import InputError
 
 # The least robust model, which one wrong row moves most.
 ML = {"method": "ml", "family": "gaussian", "noise": "constant", "nest": "eye"}
 GROWTH = {"method": "ml", "bootstrap": 0, "checks": False}
+PAIRED = {"outcome": "ms", "structure": "rim_area", "longest_series": 3}
 NAIVE = {"deconvolve": False, "bootstrap": 0, "studies": False}
 TREE = {"outcome": "va", "loss": 5, "predictors": "foci + drusen", "bootstrap": 0, "stability": 0}
 ERRORS = {
@@ -97,17 +100,21 @@ COMMANDS = {
     "structure": (
         "paired",
         "rim_area",
-        functools.partial(
-            stanprog.fit_structure,
-            outcome="ms",
-            structure="rim_area",
-            method="laplace",
-            longest_series=3,
-        ),
+        functools.partial(stanprog.fit_structure, **PAIRED),
+        mean_rate,
+    ),
+    "fields": (
+        "pointwise",
+        "l20",
+        functools.partial(stanprog.fit_fields, field_points="l", population="shipped"),
         mean_rate,
     ),
     "risk": ("conversion", "va", functools.partial(stanprog.fit_risk, **TREE), auc),
 }
+
+
+def test_every_command_that_reads_visits_is_covered():
+    assert set(DECLARED) - set(COMMANDS) == {"demo", "power", "appraise"}
 
 
 @pytest.mark.parametrize("command", COMMANDS)
@@ -119,7 +126,12 @@ def test_a_planted_error_is_named_or_harmless(command):
         table, row = clean.astype({outcome: float}), rng.integers(len(clean))
         column = outcome if column == "outcome" else column
         table.loc[row, column] = spoil(rng, table.loc[row, column])
-        result = run(table)
+        try:
+            result = run(table)
+        except InputError as refusal:
+            if f"(row {row + 2})" not in str(refusal):
+                raise
+            continue
         reason = result.excluded["reason"][result.excluded["row"] == row + 2]
         if not reason.str.startswith("implausible").any():
             estimate, standard_error = expected()
