@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.core.arrays import Ints
-from stanprog.core.errors import InputError
+from stanprog.core.arrays import Floats, Ints
+from stanprog.core.errors import InputError, counted
 from stanprog.visits.covariates import Term, per_eye
 from stanprog.visits.header import normal
 from stanprog.visits.runs import begins
@@ -35,23 +35,46 @@ def usual_characteristics(visits: Visits, terms: Sequence[Term]) -> dict[str, pd
     values = characteristics(visits, terms)
     for name in USUAL:
         if visits.sheet.has(name) and name not in map(normal, values):
-            try:
-                values[name] = per_eye(visits, Term(name))
-            except InputError:
-                values[name] = _despite_faults(visits, name)
+            values[name] = unasked(visits, name)
     return values
 
 
-def _despite_faults(visits: Visits, name: str) -> pd.Series:
-    """Nobody asked for this column, so its faults stop nothing. They become infinite."""
+def unasked(visits: Visits, name: str) -> pd.Series:
+    """Each eye's baseline value of a column that nobody asked for, whose faults so stop nothing.
+
+    They become infinite, and `unasked_notes` names their rows.
+    """
+    try:
+        return per_eye(visits, Term(name))
+    except InputError:
+        return pd.Series(_despite_faults(visits, name))
+
+
+def implausible_notes(visits: Visits, baseline: pd.DataFrame) -> list[str]:
+    """What a `baseline_table` counts as implausible, and so leaves out of its summaries."""
+    names = baseline["characteristic"][baseline["level"] == IMPLAUSIBLE]
+    return [note for name in names for note in unasked_notes(visits, name)]
+
+
+def unasked_notes(visits: Visits, name: str) -> list[str]:
+    if not (odd := unasked(visits, name).eq(np.inf).to_numpy()).any():
+        return []
+    rows = visits.sheet.rows(visits.first_rows[visits.starts[odd]])
+    return [
+        f"The baseline table leaves out the '{name}' of {counted(odd.sum(), 'eye')} as implausible "
+        f"or unreadable ({rows}). The analysis does not use that column. Correct it, or declare "
+        "a code with --missing."
+    ]
+
+
+def _despite_faults(visits: Visits, name: str) -> Floats:
     try:
         numbers, bad = visits.sheet.try_numbers(name)
     except InputError:  # Its name comes twice, or its decimal mark is unclear.
-        return pd.Series(np.full(len(visits.starts), np.inf))
+        return np.full(len(visits.starts), np.inf)
     while visits.sheet.options.screen and (odd := implausible(visits, name, numbers)[0]).any():
         bad, numbers = bad | odd, np.where(odd, np.nan, numbers)
-    first = visits.averaged(np.where(bad, np.inf, numbers))[visits.starts]
-    return pd.Series(first)
+    return visits.averaged(np.where(bad, np.inf, numbers))[visits.starts]
 
 
 def baseline_table(visits: Visits, outcome: str, more: Mapping[str, pd.Series]) -> pd.DataFrame:

@@ -25,7 +25,7 @@ from stanprog.mixed.outcomes import for_each_outcome
 from stanprog.mixed.questions import cohort_tables
 from stanprog.mixed.stored_visits import OWN, stored_visits
 from stanprog.visits.ages import OLDEST
-from stanprog.visits.describe import baseline_table, usual_characteristics
+from stanprog.visits.describe import baseline_table, implausible_notes, usual_characteristics
 from stanprog.visits.files import Source
 
 
@@ -56,7 +56,11 @@ def _fit_one(data: Source, **options: Any) -> Result:
         "\n".join([sentences.headline(figures, tables["population"]), *fit.sentences]),
         figures,
         problems=fit.problems,
-        notes=[*sentences.notes(areas, figures, tables, chosen), *fit.notes],
+        notes=[
+            *sentences.notes(areas, figures, tables, chosen),
+            *fit.notes,
+            *implausible_notes(areas.visits, tables["baseline"]),
+        ],
         tables=tables,
         model=stored_model(areas, fit, at_area),
         draws=fit.draws,

@@ -22,6 +22,7 @@ from stanprog.mixed.questions import answer, cohort_tables
 from stanprog.mixed.simulate import simulate_rnfl
 from stanprog.mixed.stored_visits import stored_visits
 from stanprog.mixed.trial import true_rates
+from stanprog.visits.describe import implausible_notes
 from stanprog.visits.files import Source
 
 MEAN = ("mean_eye_slope", "mean_eye_slope_lower", "mean_eye_slope_upper")
@@ -71,7 +72,13 @@ def _fit_one(data: Source, **options: Any) -> Result:
         | (percent_per_year(assessed[family]) if chosen.transform == "log" else {})
         | {"from_cache": all(f.from_cache for f in fits.values())},
         problems=problems + answers.problems,
-        notes=[*prepared.notes, *fitting, *comparison_notes(comparison), *answers.notes],
+        notes=[
+            *prepared.notes,
+            *implausible_notes(visits, included["baseline"]),
+            *fitting,
+            *comparison_notes(comparison),
+            *answers.notes,
+        ],
         tables={
             "population": best.table,
             "eyes": eyes,

@@ -25,6 +25,7 @@ from stanprog.engine.cache import cached
 from stanprog.engine.context import running
 from stanprog.engine.fanout import spread
 from stanprog.engine.toolchain import locate
+from stanprog.visits.describe import unasked, unasked_notes
 from stanprog.visits.files import Source
 
 _NO_MODEL = (
@@ -120,6 +121,8 @@ def _notes(
 ) -> list[str]:
     found = ["These data are simulated."] * sectors[0].tests.fields.simulated
     found += dict.fromkeys(note for sector in sectors for note in sector.tests.notes())
+    if not options.age and sectors[0].tests.fields.sheet.has("age"):
+        found += unasked_notes(sectors[0].tests.fields, "age")
     if options.scale is not None and options.prior == "calibrated":
         found.append("--scale moves no slope, since the cohort decides. --prior paper uses it.")
     return found + [note for own in figures for note in notes(own, len(figures) > 1)]
@@ -135,7 +138,7 @@ def _baseline(sector: _Sector, options: StructureOptions) -> pd.DataFrame:
     if options.age:
         measures[options.age] = fields.numbers(options.age)[first]
     elif fields.sheet.has("age"):
-        measures["age"] = fields.averaged(fields.sheet.try_numbers("age")[0])[first]
+        measures["age"] = pd.to_numeric(unasked(fields, "age"), "coerce").replace(np.inf, np.nan)
     measures |= {
         names.outcome: series.fields.outcome[first],
         names.structure + " (dB)" * options.structure_to_db: first_image,
