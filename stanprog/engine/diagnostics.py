@@ -1,22 +1,16 @@
-"""Convergence checks, by ArviZ. A NaN is never a pass."""
+"""Convergence checks. A NaN is never a pass."""
 
 from collections.abc import Mapping
-from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import listing
+from stanprog.engine import mixing
 
 MAX_R_HAT = 1.01
 MAX_PARETO_K = 0.7
-
-
-def _arviz() -> Any:
-    from arviz_stats.base import array_stats
-
-    return array_stats
 
 
 def summarise(draws: Mapping[str, Floats]) -> pd.DataFrame:
@@ -32,9 +26,9 @@ def summarise(draws: Mapping[str, Floats]) -> pd.DataFrame:
                 "sd": flat.std(axis=1, ddof=1),
                 "lower": lower,
                 "upper": upper,
-                "ess_bulk": _arviz().ess(stacked, method="bulk"),
-                "ess_tail": _arviz().ess(stacked, method="tail", prob=(0.05, 0.95)),
-                "r_hat": _arviz().rhat(stacked),
+                "ess_bulk": mixing.bulk_ess(stacked),
+                "ess_tail": mixing.tail_ess(stacked),
+                "r_hat": mixing.r_hat(stacked),
             }
         )
 
@@ -55,10 +49,3 @@ def problems(table: pd.DataFrame, min_ess: int) -> list[str]:
         for what, rows in failed.items()
         if rows.any()
     ]
-
-
-def smooth_weights(log_weights: Floats) -> tuple[Floats, Floats]:
-    """Pareto-smoothed, normalised log weights along the last axis, and the Pareto k of each set."""
-    with np.errstate(all="ignore"):
-        # ArviZ expects log-likelihoods, whose negatives are the weights.
-        return _arviz().psislw(-log_weights)

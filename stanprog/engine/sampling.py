@@ -17,6 +17,7 @@ from stanprog.engine.context import progress
 from stanprog.engine.fanout import by_rows
 from stanprog.engine.mode import Mode, find_mode
 from stanprog.engine.nuts import nuts_posterior
+from stanprog.engine.pareto import smooth_weights
 from stanprog.engine.posterior import Posterior, resumable
 from stanprog.engine.proposal import Proposal, efficiency
 from stanprog.engine.target import Report, Target
@@ -166,4 +167,4 @@ def _even(log_weights: Floats) -> bool:
 
 
 def _pareto_k(log_weights: Floats) -> float:
-    return float(diagnostics.smooth_weights(np.maximum(log_weights - log_weights.max(), -700))[1])
+    return float(smooth_weights(np.maximum(log_weights - log_weights.max(), -700))[1])
