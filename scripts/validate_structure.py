@@ -73,7 +73,7 @@ def lei(folder):
         fit = stanprog.fit_structure(early, structure="rnfl", **QUIET)
         rates = stanprog.fit_rates(early, calibrate=False, **QUIET).eyes
         print(shown(scores(fit.eyes, truth).assign(rates_slope=scores(rates, truth)["slope"])))
-        print({name: fit.summary[name] for name in ("carry_over_weight", "converged")})
+        print({name: fit.summary[name] for name in ("imaging_weight", "converged")})
     placebos = (with_placebo(seen, "rnfl", np.random.default_rng(seed)) for seed in range(3))
     fits = (
         stanprog.fit_structure(p, structure="rnfl", method="laplace", **QUIET) for p in placebos

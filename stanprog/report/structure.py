@@ -1,4 +1,4 @@
-"""The report of `structure`: the paper's Table 1 and Figures 1 to 6 and A1."""
+"""The report of `structure`."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,9 +6,11 @@ from typing import Any
 import pandas as pd
 
 from stanprog.core.digits import interval, number
+from stanprog.core.errors import counted
 from stanprog.core.result import Result
 from stanprog.report import structure_figures as draw
 from stanprog.report.page import Page
+from stanprog.report.parts import p_value
 
 Tables = Mapping[str, pd.DataFrame]
 
@@ -20,7 +22,7 @@ def build(result: Result) -> Page:
     if len(summary["sectors"]) > 1:
         _sectors(page, pd.DataFrame(summary["sectors"]))
     if draw.mixed(page):
-        _carry_over(page)
+        _relation(page, first["eyes"])
     if summary["regressions"]:
         _accuracy(page, first)
         _precision(page, first)
@@ -34,7 +36,8 @@ def build(result: Result) -> Page:
     )
     page.table(
         pd.DataFrame({"Measure": baseline["measure"], "Median (quartiles)": list(quartiles)}),
-        f"Table 1. The {summary['eyes']:,} eyes of {summary['patients']:,} patients at baseline.",
+        f"The {counted(summary['eyes'], 'eye')} of {counted(summary['patients'], 'patient')} at "
+        "baseline.",
     )
     draw.pair_counts(page, first["eyes"])
     page.exclusions(first["excluded"])
@@ -70,39 +73,50 @@ def _sectors(page: Page, sectors: pd.DataFrame) -> None:
         "prior": "Prior",
         "kendall_tau": "Kendall's τ",
         "scale": "Scale",
-        "carry_over": "Carry-over",
-        "mismatch_sd": "Mismatch SD",
+        "imaging_coefficient": "Imaging coefficient",
+        "mismatch_sd": f"Unexplained SD ({draw.per_year(page)})",
         "gain": "Gain from imaging",
-        "rmspe": "RMSPE",
-        "ols_rmspe": "Least squares' RMSPE",
+        "rmspe": f"RMSPE ({draw.unit(page)})",
+        "ols_rmspe": f"RMSPE, least squares ({draw.unit(page)})",
     }
-    caption = f"All sectors. The rest of this report describes '{page.summary['structure']}'."
+    caption = (
+        "All structural measures. RMSPE is the root-mean-square error in predicting the next "
+        f"field. The rest of this report describes '{page.summary['structure']}'."
+    )
+    if "gain" in sectors:
+        sectors = sectors.assign(gain=sectors["gain"].map("{:z.1%}".format, na_action="ignore"))
     _show(page, sectors, columns, caption)
 
 
-def _carry_over(page: Page) -> None:
-    summary, unit = page.summary, page.summary["settings"]["unit"]
-    page.heading("How much of the structural slope carries over")
-    if summary["carry_over"] is None:
-        page.text("None, since the images' trends could not be modelled.")
+def _relation(page: Page, eyes: pd.DataFrame) -> None:
+    summary, per_year = page.summary, draw.per_year(page)
+    page.heading("How well imaging predicts the field's rate")
+    if summary["imaging_coefficient"] is None:
+        page.text("That is unknown, since the images' trends could not be modelled.")
         return
-    limits = interval(*_value(summary, "carry_over", "carry_over_lower", "carry_over_upper"))
+    limits = interval(
+        *_value(
+            summary, "imaging_coefficient", "imaging_coefficient_lower", "imaging_coefficient_upper"
+        )
+    )
     rest = interval(*_value(summary, "mismatch_sd", "mismatch_sd_lower", "mismatch_sd_upper"))
     page.text(
-        f"Where the true slope of '{draw.structure_name(page)}' is one unit a year higher, the "
-        f"field's is higher by {limits} {unit}/year. On that evidence the model with imaging has a "
-        f"weight of {summary['carry_over_weight']:.0%}, and the model of the fields only has the "
-        f"rest. What imaging leaves unexplained of the fields' slopes has an SD of {rest}."
+        f"Where the true rate of '{draw.structure_name(page)}' is higher by one unit a year, the "
+        f"field's is higher by {limits} {per_year}. On that evidence the model with imaging has a "
+        f"weight of {summary['imaging_weight']:.0%}, and the model of the fields only has the "
+        "rest. The part of the fields' rates that imaging does not explain has an SD of "
+        f"{rest} {per_year}. Brackets hold 95% intervals."
     )
+    draw.rates(page, eyes)
 
 
 def _accuracy(page: Page, tables: Tables) -> None:
-    summary, unit = page.summary, page.summary["settings"]["unit"]
+    summary, unit = page.summary, draw.unit(page)
     page.heading("Predicting the next field")
     page.text(
-        f"Each field from the fourth on was predicted from the tests before it, in "
-        f"{summary['regressions']:,} regressions. The predictions differ from least squares' by "
-        f"{number(summary['mean_prediction_gap'])} {unit} on average."
+        "Each field from the fourth on was predicted from the tests before it, which makes "
+        f"{counted(summary['regressions'], 'prediction')}. They differ from those of least squares "
+        f"by {number(summary['mean_prediction_gap'], 2)} {unit} on average."
     )
     draw.errors(page, tables["predictions"])
     columns = {
@@ -110,20 +124,27 @@ def _accuracy(page: Page, tables: Tables) -> None:
         "patients": "Patients",
         **_by_method(page, "rmspe"),
         "gain": f"Gain ({unit})",
-        "share_prior_wins": "Share where the prior wins",
+        "share_prior_wins": "Patients in whom imaging did better",
         "wilcoxon_v": "Wilcoxon V",
         "wilcoxon_p": "p",
     }
     caption = f"Root-mean-square prediction error (RMSPE, {unit}), averaged over patients."
-    caption += f" The gain and its test are against {draw.methods(page)[1].label.lower()}."
-    p = [_p(p).lstrip("= ") for p in tables["evaluation"]["wilcoxon_p"]]
-    _show(page, tables["evaluation"].assign(wilcoxon_p=p), columns, caption)
-    for name, label in {"ols_rmspe": "Least squares' RMSPE", "image_sd": "Image SD"}.items():
+    caption += f" The gain and Wilcoxon's test are against {draw.methods(page)[1].label.lower()}."
+    table = tables["evaluation"]
+    shown = table.assign(
+        share_prior_wins=table["share_prior_wins"].map("{:.0%}".format),
+        wilcoxon_v=table["wilcoxon_v"].map("{:,.10g}".format),
+        wilcoxon_p=table["wilcoxon_p"].map(p_value),
+    )
+    _show(page, shown, columns, caption)
+    measures = {"ols_rmspe": ("Least squares' RMSPE", unit), "image_sd": ("Image SD", "µm")}
+    for name, (label, own_unit) in measures.items():
         if summary.get(f"{name}_rank_sum_p") is not None:
+            better, rest = _value(summary, f"{name}_where_prior_wins", f"{name}_elsewhere")
             page.text(
-                f"{label} has a median of {number(summary[f'{name}_where_prior_wins'])} in the "
-                f"patients where the prior wins and {number(summary[f'{name}_elsewhere'])} in the "
-                f"rest (rank-sum p {_p(summary[f'{name}_rank_sum_p'])})."
+                f"{label} has a median of {number(better)} {own_unit} in the patients in whom "
+                f"imaging did better, and {number(rest)} {own_unit} in the rest (rank-sum test, "
+                f"p {_p(summary[f'{name}_rank_sum_p'])})."
             )
     draw.gains(page, tables)
 
@@ -137,29 +158,45 @@ def _precision(page: Page, tables: Tables) -> None:
         **_by_method(page, "rmspe", "RMSPE"),
         **_by_method(page, "coverage", "Coverage"),
     }
-    caption = "By series length. Coverage is the share of next fields inside their 95% interval."
-    _show(page, tables["lengths"], columns, caption)
+    caption = (
+        f"By series length. RMSPE is in {draw.unit(page)}, and coverage is the share of next "
+        "fields inside their 95% interval."
+    )
+    table = tables["lengths"]
+    _show(
+        page, table.assign(**table.filter(like="coverage").map("{:.1%}".format)), columns, caption
+    )
 
 
 def _flags(page: Page, tables: Tables) -> None:
-    unit = page.summary["settings"]["unit"]
     page.heading("Flagging change")
     page.text(
-        "A slope is flagged when it lies beyond the rate and its 95% interval leaves out 0. Fields "
-        "seldom truly improve, so flags at positive rates hint at the number of false alarms."
+        "An eye is flagged when its estimated rate is beyond the threshold and its 95% interval "
+        "excludes 0. Fields seldom truly improve, so flags at the positive thresholds hint at the "
+        "number of false alarms."
     )
     labels = {method.name: method.label for method in draw.methods(page)} | {"both": "Both"}
-    rate = {"rate": f"Rate ({unit}/year)"}
-    columns = rate | {"method": "Method", "slopes": "Slopes", "patients": "Patients"}
-    flags = tables["flags"].replace({"method": labels})
-    _show(page, flags, columns, "Flags over all the regressions.")
+    rate = {"rate": f"Threshold ({draw.per_year(page)})"}
+    columns = rate | {"method": "Method", "slopes": "Flags", "patients": "Patients"}
+    flags = tables["flags"].replace({"method": labels}).astype({"rate": str})
+    _show(
+        page,
+        flags,
+        columns,
+        "Flags, when each eye is assessed after every field from the third to the last but one.",
+    )
     columns = rate | {
         "flagged_by": "Flagged by",
         "patients": "Patients",
         **_by_method(page, "years", "Years"),
     }
-    times = tables["first_flags"].replace({"flagged_by": labels})
-    _show(page, times, columns, "Mean time to the first flag, with both methods or only one.")
+    times = tables["first_flags"].replace({"flagged_by": labels}).astype({"rate": str})
+    _show(
+        page,
+        times,
+        columns,
+        "Mean years to a patient's first flag, by which of the two methods raised one.",
+    )
 
 
 def _example(page: Page, example: Mapping[str, Any]) -> None:
@@ -171,27 +208,30 @@ def _example(page: Page, example: Mapping[str, Any]) -> None:
 
 
 def _scale(page: Page, pairs: pd.DataFrame) -> None:
-    summary, unit = page.summary, page.summary["settings"]["unit"]
+    summary, unit = page.summary, draw.unit(page)
     if pairs.empty:
         return
     page.heading("From structure to function")
     text = (
-        f"Kendall's τ is {number(summary['kendall_tau'], 2)} over {len(pairs):,} pairs "
-        f"(p {_p(summary['kendall_p'])})."
+        f"Kendall's τ is {number(summary['kendall_tau'], 2)} over {counted(len(pairs), 'pair')} "
+        f"of a field and an image (p {_p(summary['kendall_p'])})."
     )
     if summary["scale"] is not None:
         limits = interval(*_value(summary, "scale", "scale_lower", "scale_upper"))
-        text += f" The scale is {limits} {unit} per unit of '{summary['structure']}'."
+        source = (
+            "by Passing-Bablok regression" if summary["settings"]["scale"] is None else "as given"
+        )
+        text += f" The scale, {source}, is {limits} {unit} per unit of '{summary['structure']}'."
     if summary["scale_lower_by_patient"] is not None:
         low, high = _value(summary, "scale_lower_by_patient", "scale_upper_by_patient")
         text += f" Allowing for repeated visits, its interval is {number(low)} to {number(high)}."
     if draw.mixed(page):
-        text += " This relation between levels describes the cohort, and moves no slope."
+        text += " This relation between levels describes the cohort, and affects no eye's rate."
     elif summary["prior"] == "calibrated":  # As saved in format version 1.
         spread = interval(*_value(summary, "mismatch_sd", "mismatch_sd_lower", "mismatch_sd_upper"))
         text += (
             f" An eye's true slope differs from its scaled structural slope by "
-            f"{number(summary['offset'], 2)} {unit}/year on average, with an SD of "
+            f"{number(summary['offset'], 2)} {draw.per_year(page)} on average, with an SD of "
             f"{spread}. The prior allows for both."
         )
     page.text(text)

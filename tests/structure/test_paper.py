@@ -1,6 +1,7 @@
 """The paper's own method."""
 
 import json
+import re
 import tracemalloc
 
 import numpy as np
@@ -173,8 +174,10 @@ def test_the_command_writes_the_papers_figures(cli, tmp_path):
     assert status == 0
     assert "simulated" in printed
     page = (tmp_path / "out" / "report.html").read_text()
-    for name in ["Table 1.", *(f"Figure {n}." for n in [1, 2, 3, 4, 5, 6, "A1"]), "&lt;b&gt;$x$"]:
-        assert name in page
+    assert "&lt;b&gt;$x$" in page
+    assert re.findall(r"Figure (\d+)\.", page) == list("1234567")
+    figures = {path.stem for path in (tmp_path / "out" / "figures").iterdir()}
+    assert figures == {"pairs", "errors", "gains", "widths", "example", "growing", "scale"}
     saved = stanprog.load(tmp_path / "out")
     assert pd.read_csv(tmp_path / "out" / "eyes.csv")["slope"].to_numpy() == pytest.approx(
         saved.eyes["slope"]
@@ -185,10 +188,10 @@ def test_the_command_writes_the_papers_figures(cli, tmp_path):
 
 
 @pytest.mark.parametrize("kind", ["three pairs", "unrelated sector", "one eye"])
-def test_the_report_copes_with_little_to_show(cohort, tmp_path, kind):
+def test_the_report_copes_with_little_to_show(cohort, kind):
     results = {
         "three pairs": lambda: fit(cohort.groupby("patient").head(3)),
         "unrelated sector": lambda: fit(cohort.assign(flat=1), structure=["flat", "rim_area"]),
         "one eye": lambda: fit(cohort[:4], scale=6.06),
     }
-    assert "Figure 5." in (results[kind]().save(tmp_path) / "report.html").read_text()
+    assert "figures/example.svg" in results[kind]().files()

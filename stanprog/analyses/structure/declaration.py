@@ -12,22 +12,33 @@ REFERENCES = {
 
 
 def _methods(summary: Facts, said: Facts) -> str:
-    if summary["prior"] == "calibrated":
-        fitted = "a normal approximation" if said["method"] == "laplace" else "MCMC"
+    outcome, structure = said["outcome"], said["structure"]
+    if summary["prior"] == "none":
+        return f"Each eye's trend in {outcome} was estimated by least squares, without imaging."
+    if summary["prior"] == "paper":
+        given = said["scale"] != "None"
+        scale = f"a factor of {said['scale']}" if given else "equivariant Passing-Bablok regression"
         return (
-            f"{said['outcome']} and {said['structure']} were each modelled by a linear mixed "
-            "model with Student random intercepts and slopes. Each eye's posterior mean structural "
-            "slope was a covariate of its functional slope (after Russell 2012), and the models "
-            f"with and without it, fitted by {fitted}, were averaged. The gain from imaging "
-            "compared their predictions of each next field from earlier tests, with an interval "
-            "that resampled patients."
+            f"The trend in {structure}, scaled to {outcome} by {scale}, gave each eye's prior for "
+            "its functional slope (Russell 2012). Posteriors were found by numerical integration."
         )
-    return (
-        f"The trend in {said['structure']}, scaled to {said['outcome']} by "
-        f"{'equivariant Passing-Bablok regression' if said['scale'] == 'None' else said['scale']}, "
-        f"gave each eye's prior for its functional slope (Russell 2012; the '{summary['prior']}' "
-        "rule). Posteriors were found by numerical integration."
+    fitted = "a normal approximation" if said["method"] == "laplace" else "MCMC"
+    text = (
+        f"{outcome} was modelled by a linear mixed model with Student random intercepts and "
+        f"slopes, fitted by {fitted}."
     )
+    if summary.get("imaging_coefficient") is None:
+        return f"{text} The series of {structure} could not be modelled, and were not used."
+    text += (
+        f" The same model, in a normal approximation, gave each eye's expected slope of "
+        f"{structure}, which was then a covariate of its functional slope (after Russell 2012). "
+        "The models with and without that covariate were averaged, and the first had a weight of "
+        f"{summary['imaging_weight']:.2f}."
+    )
+    return text + (
+        " The gain from imaging compared their predictions of each next field from earlier tests, "
+        "with an interval that resampled patients."
+    ) * ("gain" in summary)
 
 
 RELEASE = Release(
@@ -43,7 +54,12 @@ RELEASE = Release(
         *("kendall_p_by_patient", "scale", "scale_intercept", "scale_lower", "scale_upper"),
         *("scale_lower_by_patient", "scale_upper_by_patient", "offset", "mismatch_sd"),
         *("field_noise", "structure_noise", "mean_slope", "gain", "gain_lower", "gain_upper"),
-        *("carry_over", "carry_over_lower", "carry_over_upper", "carry_over_weight"),
+        *(
+            "imaging_coefficient",
+            "imaging_coefficient_lower",
+            "imaging_coefficient_upper",
+            "imaging_weight",
+        ),
     ),
     counts=("eyes_worsening", "ols_eyes_worsening", "eyes_collinear"),
 )

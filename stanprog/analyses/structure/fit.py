@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.structure import calibrated, paper
+from stanprog.analyses.structure import default, paper
 from stanprog.analyses.structure.evaluation import evaluate, rank_sum
 from stanprog.analyses.structure.example import choose_eye, work_through
 from stanprog.analyses.structure.headline import headline, notes
@@ -78,7 +78,7 @@ def fit_structure(data: Source, images: Source | None = None, **options: Any) ->
 class _Sector:
     tests: Tests
     series: Series
-    plan: calibrated.Plan | paper.Plan
+    plan: default.Plan | paper.Plan
 
 
 def _sector(usable: Tests, options: StructureOptions) -> _Sector:
@@ -91,7 +91,7 @@ def _sector(usable: Tests, options: StructureOptions) -> _Sector:
             if variant := default_variant(series.fields):
                 _require_images(tests, series)
                 fitting = Fitting(options.method, options.seed, options.chains, options.min_ess)
-                plan = calibrated.Plan(
+                plan = default.Plan(
                     variant, fitting, at, longest, options.valid_range, options.window, scale
                 )
                 return _Sector(tests, series, plan)
@@ -109,11 +109,11 @@ def _require_images(tests: Tests, series: Series) -> None:
         )
 
 
-def _analysed(job: tuple[Series, calibrated.Plan | paper.Plan]) -> tuple[Bundle, bool]:
+def _analysed(job: tuple[Series, default.Plan | paper.Plan]) -> tuple[Bundle, bool]:
     series, plan = job
     if isinstance(plan, paper.Plan):
         return cached("structure", job, lambda: paper.analyse(series, plan))
-    return cached("structure", [job, locate().version], lambda: calibrated.analyse(series, plan))
+    return cached("structure", [job, locate().version], lambda: default.analyse(series, plan))
 
 
 def _notes(
@@ -124,7 +124,7 @@ def _notes(
     if not options.age and sectors[0].tests.fields.sheet.has("age"):
         found += unasked_notes(sectors[0].tests.fields, "age")
     if options.scale is not None and options.prior == "calibrated":
-        found.append("--scale moves no slope, since the cohort decides. --prior paper uses it.")
+        found.append("--scale affects no rate here: only --prior paper uses it.")
     return found + [note for own in figures for note in notes(own, len(figures) > 1)]
 
 

@@ -4,31 +4,35 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+from stanprog.core.digits import number
 from stanprog.core.errors import counted
+from stanprog.core.labels import rate_unit
 
 
 def headline(figures: Mapping[str, Any], unit: str) -> str:
-    unused = figures["fallback"] or figures.get("carry_over_weight") == 0
-    using = "no structural prior" if unused else f"'{figures['structure']}' as its prior"
+    unused = figures["fallback"] or figures.get("imaging_weight") == 0
+    using = "From the fields alone" if unused else f"Using the trend in '{figures['structure']}'"
     text = (
-        f"With {using}, '{figures['outcome']}' changes by {figures['mean_slope']:+.3g} {unit}/year "
-        f"on average in {counted(figures['eyes'], 'eye')}, and falls significantly in "
-        f"{figures['eyes_worsening']:,}."
+        f"{using}, '{figures['outcome']}' changes by {number(figures['mean_slope'])} "
+        f"{rate_unit(unit)} on average in {counted(figures['eyes'], 'eye')}. In "
+        f"{figures['eyes_worsening']:,} of them the rate's 95% interval is below zero."
+    )
+    if not figures["regressions"]:
+        return text
+    text += (
+        "\nThe next field is predicted with a root-mean-square error of "
+        f"{number(figures['rmspe'])} {unit}, against "
     )
     if "gain" in figures:
-        text += (
-            f" The next field is predicted with a typical error (RMSPE) of {figures['rmspe']:.3g} "
-            f"{unit}, against {figures['fields_only_rmspe']:.3g} from the fields only: imaging "
-            f"removes {figures['gain']:z.1%} of the error (95% interval "
-            f"{figures['gain_lower']:z.1%} to {figures['gain_upper']:z.1%})."
+        return text + (
+            f"{number(figures['fields_only_rmspe'])} {unit} from the fields alone: imaging removes "
+            f"{figures['gain']:z.1%} of the error (95% interval {figures['gain_lower']:z.1%} to "
+            f"{figures['gain_upper']:z.1%})."
         )
-    elif figures["regressions"]:
-        text += (
-            f" The next field is predicted with a typical error (RMSPE) of {figures['rmspe']:.3g} "
-            f"{unit}, against {figures['ols_rmspe']:.3g} by least squares; the prior does better "
-            f"in {figures['share_prior_wins']:.0%} of patients."
-        )
-    return text
+    return text + (
+        f"{number(figures['ols_rmspe'])} {unit} by least squares. The error is smaller in "
+        f"{figures['share_prior_wins']:.0%} of patients."
+    )
 
 
 def notes(figures: Mapping[str, Any], named: bool) -> list[str]:
@@ -36,7 +40,8 @@ def notes(figures: Mapping[str, Any], named: bool) -> list[str]:
     found = []
     if figures["fallback"]:
         found.append(
-            f"No structural prior was used: slopes are least squares'. {figures['fallback']}"
+            "No structural prior was used, so the rates are by least squares. "
+            + figures["fallback"]
         )
     else:
         found += _paper_notes(figures) if figures["prior"] == "paper" else _model_notes(figures)
@@ -51,14 +56,14 @@ def notes(figures: Mapping[str, Any], named: bool) -> list[str]:
 
 
 def _model_notes(figures: Mapping[str, Any]) -> list[str]:
-    if math.isnan(figures["carry_over"]):
+    if math.isnan(figures["imaging_coefficient"]):
         return [
-            "Slopes rest on the fields only, since the images have no trends to model. That takes "
+            "Rates rest on the fields only, since the images have no trends to model. That takes "
             "five eyes with three images, whose values do not all lie exactly on lines."
         ]
-    if not figures["carry_over_weight"]:
+    if not figures["imaging_weight"]:
         return [
-            "Slopes rest on the fields only, as in `rates`, since the structural slopes do not "
+            "Rates rest on the fields only, as in `rates`, since the rates in the images do not "
             "predict them in this cohort."
         ]
     return []

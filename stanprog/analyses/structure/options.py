@@ -19,8 +19,8 @@ class StructureOptions(CohortOptions, SamplingOptions):
     )
     prior: Literal["calibrated", "paper"] = option(
         "calibrated",
-        "The mixed model, in which the cohort decides how much of the structural slope carries "
-        "over; or the paper's rule, in which all of it does.",
+        "The mixed model, which estimates how well imaging predicts the field's rate; or the "
+        "paper's rule, which assumes that the two change alike.",
     )
     method: Literal["auto", "nuts", "laplace"] = option(
         "auto",

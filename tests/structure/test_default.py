@@ -6,7 +6,7 @@ import pytest
 from scipy import integrate, stats
 
 import stanprog
-from stanprog.analyses.structure.carry_over import model_weight
+from stanprog.analyses.structure.averaged import model_weight
 from stanprog.analyses.structure.evaluation import imaging_gain
 
 SLOPES = ["slope", "slope_lower", "slope_upper"]
@@ -49,7 +49,7 @@ def test_informative_imaging_helps_and_eyes_without_it_keep_wide_intervals():
     imaged, covered = eyes["images"] > 0, truth.between(eyes["slope_lower"], eyes["slope_upper"])
     errors = eyes[["slope", "fields_only_slope"]].sub(truth, axis=0)[imaged].pow(2).mean() ** 0.5
     assert (len(eyes), imaged.sum(), len(result.excluded)) == (400, 320, 0)
-    assert summary["carry_over_lower"] < 0.4 < summary["carry_over_upper"]
+    assert summary["imaging_coefficient_lower"] < 0.4 < summary["imaging_coefficient_upper"]
     assert errors["slope"] < 0.75 * errors["fields_only_slope"]
     assert 0 < summary["gain_lower"] < summary["gain"] < summary["gain_upper"]
     # Three binomial standard errors below 95%.
@@ -63,7 +63,7 @@ def test_with_imaging_that_has_no_trend_it_is_rates(cohort):
     flat = images["depth"] + np.tile([1, -1, 0, -1, 1], 60)
     result = fit(fields, images.assign(rnfl=flat), method="auto")
     rates = stanprog.fit_rates(fields, outcome="ms")
-    assert result.summary["carry_over_weight"] == 0
+    assert result.summary["imaging_weight"] == 0
     assert result.summary["gain_lower"] <= 0 <= result.summary["gain_upper"]
     pd.testing.assert_frame_equal(result.eyes[SLOPES], rates.eyes[SLOPES])
     forecast = ["predicted", "lower", "upper"]
@@ -92,12 +92,14 @@ def test_fellow_eyes_that_started_apart_are_each_predicted_in_turn(cohort):
 def test_the_structures_unit_and_sign_do_not_matter(cohort, result):
     fields, images, _ = cohort
     cup = fit(fields, images.assign(rnfl=7 - images["rnfl"] / 100))
-    assert cup.summary["carry_over"] == pytest.approx(-100 * result.summary["carry_over"], rel=0.02)
+    assert cup.summary["imaging_coefficient"] == pytest.approx(
+        -100 * result.summary["imaging_coefficient"], rel=0.02
+    )
     # The approximation's draws are mirrored, and so differ by Monte Carlo error.
     assert cup.eyes["slope"].to_numpy() == pytest.approx(result.eyes["slope"], abs=0.02)
 
 
-def test_each_test_is_used_or_recorded(cohort, tmp_path):
+def test_each_test_is_used_or_recorded(cohort):
     fields, images, _ = cohort
     surgery = np.where(fields["patient"] == "P001", 1.0, np.nan)
     fields = fields.assign(surgery=surgery)[fields["patient"] != "P000"]
@@ -107,7 +109,7 @@ def test_each_test_is_used_or_recorded(cohort, tmp_path):
     assert list(result.eyes["visits"][:3]) == [2, 2, 5]
     assert "no trends to model" in result.summary["notes"][-1]
     assert result.eyes[SLOPES].notna().all(axis=None)
-    assert "Figure 5." in (result.save(tmp_path) / "report.html").read_text()
+    assert "figures/example.svg" in result.files()
 
 
 def test_images_from_other_years_are_refused(cohort):
@@ -139,6 +141,6 @@ def test_the_gains_interval_matches_scipys_bootstrap(result):
 
 
 def test_a_result_saved_in_format_version_1_draws_its_report(data):
-    page = stanprog.load(data / "formats" / "1" / "structure").files()["report.html"].decode()
-    assert "Figure 5." in page
-    assert "The prior allows for both" in page
+    files = stanprog.load(data / "formats" / "1" / "structure").files()
+    assert "figures/example.svg" in files
+    assert b"The prior allows for both" in files["report.html"]

@@ -35,7 +35,7 @@ from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 
 COVARIATE = "structure"
-CARRY_OVER = f"slope:{COVARIATE}"
+COEFFICIENT = f"slope:{COVARIATE}"
 # A smaller weight is taken as none.
 LEAST_WEIGHT = 0.05
 SLOPES = ("slope", "slope_sd", "slope_lower", "slope_upper", "p_progressing")
@@ -48,9 +48,11 @@ class StructuralSlopes(NamedTuple):
     variance: Floats
 
     @classmethod
-    def of(cls, population: Population | None, images: Cohort) -> StructuralSlopes:
-        if population is None:
+    def of(cls, imaging: Posterior | None, images: Cohort) -> StructuralSlopes:
+        """At the population's medians: the coefficient absorbs any error in their shrinkage."""
+        if imaging is None:
             return cls(*np.full((2, images.eyes), np.nan))
+        population = Population(imaging.population.variant, imaging.draws).middle()
         return cls(*population.summarise(_from_first(images), [_moments])["moments"])
 
 
@@ -62,7 +64,7 @@ class Scores(NamedTuple):
 
 
 @dataclasses.dataclass(frozen=True)
-class CarryOver:
+class AveragedModel:
     """`combined` averages the models with and without the covariate, the first with `weight`.
 
     At a weight of 0 it has `fields_only`'s draws. `coefficient` is the first model's, with its
@@ -83,22 +85,19 @@ class CarryOver:
         fitted = {name: part for name, part in parts.items() if part}
         return [f"The model of the {n}: {text}" for n, p in fitted.items() for text in p.problems]
 
-    def structural_slopes(self, images: Cohort) -> StructuralSlopes:
-        return StructuralSlopes.of(self.imaging.population if self.imaging else None, images)
-
     def with_covariate(self, fields: Cohort, slopes: StructuralSlopes) -> Cohort:
         return _with_covariate(fields, slopes.mean - self.usual[0]) if self.weight else fields
 
     def populations(self, variance: Floats) -> list[tuple[Flags, Population]]:
         """Groups of eyes whose structural slopes are about equally sure, and each one's prior.
 
-        Part of the slopes' fitted variance is the carry-over of what the images leave unknown.
-        An eye with fewer images than usual, or none, has more of that part.
+        Part of the slopes' fitted variance comes from what the images leave unknown of the
+        structural slope. An eye with fewer images than usual, or none, has more of that part.
         """
         population = self.combined.population
         if not self.weight:
             return [(np.ones(len(variance), bool), population)]
-        fitted, squared = slope_sd(population.draws) ** 2, population.draws[CARRY_OVER] ** 2
+        fitted, squared = slope_sd(population.draws) ** 2, population.draws[COEFFICIENT] ** 2
         unexplained = np.maximum(fitted - squared * self.usual[1], 0)
         group = np.log2(variance / self.usual[1]).round().clip(-2, None)
         return [
@@ -108,12 +107,12 @@ class CarryOver:
 
     def figures(self) -> dict[str, float]:
         draws = self.combined.draws
-        applied = draws.get(CARRY_OVER, np.zeros(1))
+        applied = draws.get(COEFFICIENT, np.zeros(1))
         offset, mismatch = draws["slope"] - applied * self.usual[0], slope_sd(draws)
         limits = ("", "_lower", "_upper")
         figures = {
-            **{f"carry_over{n}": v for n, v in zip(limits, self.coefficient, strict=True)},
-            "carry_over_weight": self.weight,
+            **{f"imaging_coefficient{n}": v for n, v in zip(limits, self.coefficient, strict=True)},
+            "imaging_weight": self.weight,
             **{f"mismatch_sd{n}": v for n, v in zip(limits, _interval(mismatch), strict=True)},
             "offset": offset.mean(),
             "offset_se": offset.std(),
@@ -125,24 +124,24 @@ class CarryOver:
         return {name: float(value) for name, value in figures.items()}
 
 
-def fit_carry_over(series: Series, variant: Variant, fitting: Fitting) -> CarryOver:
+def fit_averaged(series: Series, variant: Variant, fitting: Fitting) -> AveragedModel:
     """`variant` is the fields' model without imaging."""
     fields_only = fit_population(series.fields, variant, fitting)
     imaged = _from_first(series.images).only_eyes(series.images.visits > 0)
     if not (imaging_variant := default_variant(imaged, learning=False)):
-        return CarryOver(None, fields_only, fields_only)
+        return AveragedModel(None, fields_only, fields_only)
     imaging = fit_population(imaged, imaging_variant, fitting.approximate)
-    slopes = StructuralSlopes.of(imaging.population, series.images)
+    slopes = StructuralSlopes.of(imaging, series.images)
     usual = float(slopes.mean.mean()), float(slopes.variance.mean())
 
     design = dataclasses.replace(variant.design, eye_columns=[COVARIATE], rate_only=[COVARIATE])
     cohort = _with_covariate(series.fields, slopes.mean - usual[0])
     full = fit_population(cohort, dataclasses.replace(variant, design=design), fitting)
     plausible = slope_sd(fields_only.draws).mean() / slope_sd(imaging.draws).mean()
-    weight = model_weight(full.draws[CARRY_OVER], plausible)
+    weight = model_weight(full.draws[COEFFICIENT], plausible)
     combined = _averaged(full, fields_only, weight, fitting, cohort.eyes)
-    coefficient = _interval(full.draws[CARRY_OVER])
-    return CarryOver(imaging, fields_only, combined, weight, coefficient, usual)
+    coefficient = _interval(full.draws[COEFFICIENT])
+    return AveragedModel(imaging, fields_only, combined, weight, coefficient, usual)
 
 
 def model_weight(coefficient: Floats, prior_sd: float) -> float:
@@ -177,14 +176,14 @@ def _averaged(
 
 
 def score(
-    model: CarryOver,
+    model: AveragedModel,
     history: Series,
     future: Cohort,
     limits: Sequence[float],
     calibration: Calibration | None = None,
 ) -> Scores:
     """Each eye's slope and its `future` fields, with imaging and from the fields only."""
-    slopes = model.structural_slopes(history.images)
+    slopes = StructuralSlopes.of(model.imaging, history.images)
     fields, wanted = (model.with_covariate(c, slopes) for c in (history.fields, future))
     score_group = partial(_score_group, limits, calibration or Calibration())
     groups = [score_group(fields, wanted, *group) for group in model.populations(slopes.variance)]

@@ -8,7 +8,7 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.structure.carry_over import CarryOver, fit_carry_over, score
+from stanprog.analyses.structure.averaged import AveragedModel, fit_averaged, score
 from stanprog.analyses.structure.lines import MIN_VISITS, last_visits, lines_up_to
 from stanprog.analyses.structure.paper import FORECAST, forecast_times
 from stanprog.analyses.structure.population import Fitting, default_variant
@@ -44,7 +44,7 @@ class Plan:
 def analyse(series: Series, plan: Plan) -> Bundle:
     """Tables are indexed by eye, or by the last field that a prediction used."""
     fields, last = series.fields, last_visits(series.fields)
-    model = fit_carry_over(series, plan.variant, plan.fitting)
+    model = fit_averaged(series, plan.variant, plan.fitting)
     eye, years = forecast_times(fields.years[last], plan.at)
     limits = plan.valid_range or measured_range(fields.outcome)
     eyes, forecast = score(
@@ -65,7 +65,7 @@ def analyse(series: Series, plan: Plan) -> Bundle:
     }
 
 
-def _corrections(model: CarryOver, series: Series) -> Calibration:
+def _corrections(model: AveragedModel, series: Series) -> Calibration:
     """Those that `rates` makes to its forecasts, learnt from the fields only."""
     population = model.fields_only.population
     return calibrate(population, series.fields) if population.variant.varying else Calibration()
@@ -111,7 +111,7 @@ def _predict_span(
     training = training.only_eyes(np.isin(series.fields.patient, chosen))
     if not (variant := default_variant(training.fields)):
         return None
-    model = fit_carry_over(training, variant, plan.fitting.approximate)
+    model = fit_averaged(training, variant, plan.fitting.approximate)
     tables = [_predict(series, model, length, limits) for length in lengths]
     applied = model.weight and model.weight * model.coefficient[0]
     figures = {"visits": lengths[0], "scale": applied, **model.figures()}
@@ -127,7 +127,7 @@ def _next_years(fields: Cohort, length: int) -> Floats:
 
 
 def _predict(
-    series: Series, model: CarryOver, length: int, limits: tuple[float, ...]
+    series: Series, model: AveragedModel, length: int, limits: tuple[float, ...]
 ) -> pd.DataFrame:
     """Of fellow eyes whose next fields fall on different days, each is predicted in its turn."""
     fields, parts = series.fields, []
@@ -150,7 +150,7 @@ def _predict_due(
     history: Series,
     fields: Cohort,
     due: Flags,
-    model: CarryOver,
+    model: AveragedModel,
     length: int,
     limits: tuple[float, ...],
 ) -> pd.DataFrame:
