@@ -13,7 +13,7 @@ import pandas as pd
 import stanprog
 from stanprog.analyses.structure.simulate import MISMATCHES, simulate_paired
 
-SHOWN = (3, 5, 8, 13)
+LENGTHS = (5, 8, 13)
 QUIET = {"outcome": "ms", "progress": False, "jobs": 1}
 EYE = ["patient", "eye"]
 
@@ -35,27 +35,36 @@ def with_placebo(cohort, column, rng):
     return cohort.assign(**{column: cohort.groupby(EYE)[column].transform(rng.permutation)})
 
 
-def simulated(eyes=179, cohorts=20, method="auto"):
+def simulated(eyes=179, cohorts=5, method="auto"):
+    """Each length is a fit of its own, so the rates are those that eyes.csv would hold."""
     results, gains = {}, {}
     for seed in range(int(cohorts)):
         for mismatch in [*MISMATCHES, "placebo"]:
             cohort = simulate_paired(int(eyes), seed, mismatch.replace("placebo", "moderate"), 13)
             if mismatch == "placebo":
                 cohort = with_placebo(cohort, "rim_area", np.random.default_rng(seed))
-            fit = stanprog.fit_structure(cohort, structure="rim_area", method=method, **QUIET)
-            table = pd.concat([fit.predictions, fit.eyes], ignore_index=True)
+            fits = [
+                stanprog.fit_structure(
+                    cohort.groupby(EYE).head(length),
+                    structure="rim_area",
+                    method=method,
+                    longest_series=30 if length == LENGTHS[-1] else 3,
+                    **QUIET,
+                )
+                for length in LENGTHS
+            ]
+            table, fit = pd.concat([fit.eyes for fit in fits], ignore_index=True), fits[-1]
             results[mismatch, seed] = scores(table, cohort.groupby(EYE)["true_slope"].first())
             gains[mismatch, seed] = {
-                "rmspe": fit.summary["rmspe"],
                 "gain": fit.summary["gain"],
                 "above 0": fit.summary["gain_lower"] > 0,
                 "below 0": fit.summary["gain_upper"] < 0,
                 "forecast coverage": fit.lengths["coverage"].mean(),
+                "converged": all(fit.converged for fit in fits),
             }
-    means = pd.concat(results, names=["mismatch", "seed"]).groupby(["mismatch", "visits"]).mean()
+    groups = pd.concat(results, names=["mismatch", "seed"]).groupby(["mismatch", "visits"])
     print(f"Simulated: {cohorts} cohorts of {eyes} eyes. Root mean square errors of the slopes\n")
-    print(shown(means.query(f"visits in {SHOWN}")))
-    print(means["coverage"].groupby("mismatch").agg(["min", "mean", "max"]).round(3))
+    print(shown(groups.mean().assign(coverage_se=groups["coverage"].sem())))
     print(pd.DataFrame(gains).T.astype(float).groupby(level=0).mean().round(4).to_string())
 
 

@@ -44,6 +44,10 @@ def told_apart(estimate: float, lower: float, upper: float, *, digits: int = 3) 
     ]
 
 
+def p_statement(p: float) -> str:
+    return "p < 0.001" if p < 0.001 else f"p = {number(p, 2)}"
+
+
 def percent_interval(share: float, lower: float, upper: float) -> str:
     limits = f" ({lower:.1%} to {upper:.1%})" * math.isfinite(lower + upper)
     return f"{share:.1%}{limits}"

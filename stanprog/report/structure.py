@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from stanprog.core.digits import interval, number
+from stanprog.core.digits import interval, number, p_statement
 from stanprog.core.errors import counted
 from stanprog.core.result import Result
 from stanprog.report import structure_figures as draw
@@ -17,7 +17,7 @@ Tables = Mapping[str, pd.DataFrame]
 
 def build(result: Result) -> Page:
     summary = result.summary
-    page = Page("Structure as a prior for function", summary)
+    page = Page("Visual fields with imaging", summary)
     first = {n: t[t["structure"] == summary["structure"]] for n, t in result.tables.items()}
     if len(summary["sectors"]) > 1:
         _sectors(page, pd.DataFrame(summary["sectors"]))
@@ -34,8 +34,11 @@ def build(result: Result) -> Page:
     quartiles = map(
         interval, *(baseline[n] for n in ("median", "lower_quartile", "upper_quartile"))
     )
+    named = {"age": "age (years)", summary["outcome"]: f"{summary['outcome']} ({draw.unit(page)})"}
     page.table(
-        pd.DataFrame({"Measure": baseline["measure"], "Median (quartiles)": list(quartiles)}),
+        pd.DataFrame(
+            {"Measure": baseline["measure"].replace(named), "Median (quartiles)": list(quartiles)}
+        ),
         f"The {counted(summary['eyes'], 'eye')} of {counted(summary['patients'], 'patient')} at "
         "baseline.",
     )
@@ -59,10 +62,6 @@ def _by_method(page: Page, column: str, words: str = "") -> dict[str, str]:
 
 def _value(summary: Mapping[str, Any], *names: str) -> list[float]:
     return [float("nan") if summary[name] is None else summary[name] for name in names]
-
-
-def _p(p: float) -> str:
-    return "<\xa00.001" if p < 0.001 else f"= {number(p, 2)}"
 
 
 def _sectors(page: Page, sectors: pd.DataFrame) -> None:
@@ -129,9 +128,10 @@ def _accuracy(page: Page, tables: Tables) -> None:
         "wilcoxon_p": "p",
     }
     caption = f"Root-mean-square prediction error (RMSPE, {unit}), averaged over patients."
-    caption += f" The gain and Wilcoxon's test are against {draw.methods(page)[1].label.lower()}."
+    caption += f" The gain and Wilcoxon's test compare imaging with {draw.rival(page)}."
     table = tables["evaluation"]
     shown = table.assign(
+        gain=table["gain"].map("{:z.3f}".format),
         share_prior_wins=table["share_prior_wins"].map("{:.0%}".format),
         wilcoxon_v=table["wilcoxon_v"].map("{:,.10g}".format),
         wilcoxon_p=table["wilcoxon_p"].map(p_value),
@@ -144,7 +144,7 @@ def _accuracy(page: Page, tables: Tables) -> None:
             page.text(
                 f"{label} has a median of {number(better)} {own_unit} in the patients in whom "
                 f"imaging did better, and {number(rest)} {own_unit} in the rest (rank-sum test, "
-                f"p {_p(summary[f'{name}_rank_sum_p'])})."
+                f"{p_statement(summary[f'{name}_rank_sum_p'])})."
             )
     draw.gains(page, tables)
 
@@ -175,7 +175,7 @@ def _flags(page: Page, tables: Tables) -> None:
         "excludes 0. Fields seldom truly improve, so flags at the positive thresholds hint at the "
         "number of false alarms."
     )
-    labels = {method.name: method.label for method in draw.methods(page)} | {"both": "Both"}
+    labels = {method.name: method.label for method in draw.methods(page)}
     rate = {"rate": f"Threshold ({draw.per_year(page)})"}
     columns = rate | {"method": "Method", "slopes": "Flags", "patients": "Patients"}
     flags = tables["flags"].replace({"method": labels}).astype({"rate": str})
@@ -190,12 +190,17 @@ def _flags(page: Page, tables: Tables) -> None:
         "patients": "Patients",
         **_by_method(page, "years", "Years"),
     }
-    times = tables["first_flags"].replace({"flagged_by": labels}).astype({"rate": str})
+    alone = {name: f"{label}, and not the other" for name, label in labels.items()}
+    times = (
+        tables["first_flags"]
+        .replace({"flagged_by": alone | {"both": "Both methods"}})
+        .astype({"rate": str})
+    )
     _show(
         page,
         times,
         columns,
-        "Mean years to a patient's first flag, by which of the two methods raised one.",
+        f"Mean years to a patient's first flag, with imaging and by {draw.rival(page)}.",
     )
 
 
@@ -214,7 +219,7 @@ def _scale(page: Page, pairs: pd.DataFrame) -> None:
     page.heading("From structure to function")
     text = (
         f"Kendall's τ is {number(summary['kendall_tau'], 2)} over {counted(len(pairs), 'pair')} "
-        f"of a field and an image (p {_p(summary['kendall_p'])})."
+        f"of a field and an image ({p_statement(summary['kendall_p'])})."
     )
     if summary["scale"] is not None:
         limits = interval(*_value(summary, "scale", "scale_lower", "scale_upper"))

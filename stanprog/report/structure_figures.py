@@ -35,6 +35,10 @@ def methods(page: Page) -> list[Method]:
     ]
 
 
+def rival(page: Page) -> str:
+    return "the model of the fields only" if mixed(page) else "least squares"
+
+
 def _test(page: Page) -> str:
     return "field" if mixed(page) else "pair"
 
@@ -139,7 +143,7 @@ def gains(page: Page, tables: Mapping[str, pd.DataFrame]) -> None:
     predictions, other = tables["predictions"], methods(page)[1]
     eyes = tables["eyes"].merge(tables["patients"], on="patient").dropna(subset="ols_slope")
     caption = (
-        f"Left: each patient's RMSPE with imaging minus that of {other.label.lower()}, against the "
+        f"Left: each patient's RMSPE with imaging minus that of {rival(page)}, against the "
         "rate of the eye's whole series. Imaging did better below 0, and the dashed line is the "
         "mean. Right: the two methods' rates at each prediction, and the line of equality."
     )

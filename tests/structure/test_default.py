@@ -6,8 +6,10 @@ import pytest
 from scipy import integrate, stats
 
 import stanprog
+from stanprog.analyses.structure import population
 from stanprog.analyses.structure.averaged import model_weight
 from stanprog.analyses.structure.evaluation import imaging_gain
+from stanprog.analyses.structure.simulate import simulate_paired
 
 SLOPES = ["slope", "slope_lower", "slope_upper"]
 
@@ -58,7 +60,26 @@ def test_informative_imaging_helps_and_eyes_without_it_keep_wide_intervals():
     assert eyes["prior_sd"][~imaged].min() > 1.5 * eyes["prior_sd"][imaged].max()
 
 
-def test_with_imaging_that_has_no_trend_it_is_rates(cohort):
+@pytest.mark.long
+@pytest.mark.parametrize(("mismatch", "nearly_normal"), [("moderate", True), ("none", False)])
+def test_a_large_cohort_is_approximated_only_where_that_agrees_with_sampling(
+    monkeypatch, mismatch, nearly_normal
+):
+    cohort, options = (
+        simulate_paired(1000, 0, mismatch),
+        {"structure": "rim_area", "method": "auto"},
+    )
+    large = fit(cohort, **options)
+    monkeypatch.setattr(population, "SMALL_COHORT", 2000)
+    sampled = fit(cohort, **options, cache=False)
+    assert sampled.summary["sampled"] and large.summary["sampled"] != nearly_normal
+    gaps = (large.eyes[SLOPES] - sampled.eyes[SLOPES]).div(sampled.eyes["slope_sd"], axis=0)
+    assert (gaps.abs().mean() < 0.25).all()
+
+
+def test_with_imaging_that_has_no_trend_it_is_rates_even_in_a_large_cohort(cohort, monkeypatch):
+    monkeypatch.setattr(population, "SMALL_COHORT", 60)
+    monkeypatch.setattr(population, "WELL_DETERMINED", 1)
     fields, images, _ = cohort
     flat = images["depth"] + np.tile([1, -1, 0, -1, 1], 60)
     result = fit(fields, images.assign(rnfl=flat), method="auto")

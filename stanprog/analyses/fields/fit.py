@@ -14,7 +14,7 @@ from stanprog.analyses.fields.population import Geometry, Model, Population
 from stanprog.analyses.fields.score import Scorer, score
 from stanprog.analyses.fields.series import Fields, read_fields
 from stanprog.analyses.fields.stored import model_json, population_for, restored
-from stanprog.core.digits import number
+from stanprog.core.digits import number, p_statement
 from stanprog.core.errors import InputError, counted
 from stanprog.core.options import takes
 from stanprog.core.result import Result
@@ -141,10 +141,6 @@ def _result(
     )
 
 
-def _p(p: float) -> str:
-    return "p < 0.001" if p < 0.001 else f"p = {number(p, 2)}"
-
-
 def _headline(eyes: pd.DataFrame, alpha: float) -> str:
     if eyes["patient"].nunique() > 1:
         found = eyes["progressing"].sum()
@@ -156,7 +152,7 @@ def _headline(eyes: pd.DataFrame, alpha: float) -> str:
     return "\n".join(
         {"OD": "The right eye", "OS": "The left eye"}.get(eye.eye, "The eye")
         + (" is progressing" if eye.progressing else " is not shown to progress")
-        + (f" ({_p(eye.p_value)})" if eye.visits > 1 else "")
+        + (f" ({p_statement(eye.p_value)})" if eye.visits > 1 else "")
         + f". Its mean rate is {eye.slope:z.2f} dB per year (95% interval {eye.slope_lower:z.2f} "
         + f"to {eye.slope_upper:z.2f})."
         for eye in eyes.itertuples()

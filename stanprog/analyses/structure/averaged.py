@@ -21,6 +21,7 @@ from stanprog.analyses.structure.population import (
     Posterior,
     default_variant,
     fit_population,
+    fit_quickly,
     slope_sd,
 )
 from stanprog.analyses.structure.posterior import LIMITS
@@ -80,7 +81,7 @@ class AveragedModel:
 
     @property
     def problems(self) -> list[str]:
-        parts = {"images": self.imaging, "fields alone": self.fields_only}
+        parts = {"images": self.imaging, "fields only": self.fields_only}
         parts["fields with imaging"] = self.combined if self.imaging else None
         fitted = {name: part for name, part in parts.items() if part}
         return [f"The model of the {n}: {text}" for n, p in fitted.items() for text in p.problems]
@@ -125,10 +126,10 @@ class AveragedModel:
 
 
 def fit_averaged(series: Series, variant: Variant, fitting: Fitting) -> AveragedModel:
-    """`variant` is the fields' model without imaging."""
-    fields_only = fit_population(series.fields, variant, fitting)
+    """`variant` is the fields' model without imaging. Where it stands alone, it is `rates`."""
     imaged = _from_first(series.images).only_eyes(series.images.visits > 0)
     if not (imaging_variant := default_variant(imaged, learning=False)):
+        fields_only = fit_population(series.fields, variant, fitting)
         return AveragedModel(None, fields_only, fields_only)
     imaging = fit_population(imaged, imaging_variant, fitting.approximate)
     slopes = StructuralSlopes.of(imaging, series.images)
@@ -136,9 +137,12 @@ def fit_averaged(series: Series, variant: Variant, fitting: Fitting) -> Averaged
 
     design = dataclasses.replace(variant.design, eye_columns=[COVARIATE], rate_only=[COVARIATE])
     cohort = _with_covariate(series.fields, slopes.mean - usual[0])
-    full = fit_population(cohort, dataclasses.replace(variant, design=design), fitting)
+    full = fit_quickly(cohort, dataclasses.replace(variant, design=design), fitting)
+    fields_only = fit_quickly(series.fields, variant, fitting)
     plausible = slope_sd(fields_only.draws).mean() / slope_sd(imaging.draws).mean()
     weight = model_weight(full.draws[COEFFICIENT], plausible)
+    if not weight and fitting.method == "auto" and not fields_only.sampled:
+        fields_only = fit_population(series.fields, variant, fitting)
     combined = _averaged(full, fields_only, weight, fitting, cohort.eyes)
     coefficient = _interval(full.draws[COEFFICIENT])
     return AveragedModel(imaging, fields_only, combined, weight, coefficient, usual)
@@ -172,7 +176,7 @@ def _averaged(
         name: np.append(full.draws[name][own], plain.draws.get(name, absent)[other])
         for name in variant.parameters
     }
-    return Posterior(draws, fitting.few(variant, draws, eyes), full.problems)
+    return Posterior(draws, fitting.few(variant, draws, eyes), full.problems, full.sampled)
 
 
 def score(

@@ -22,12 +22,17 @@ def _methods(summary: Facts, said: Facts) -> str:
             f"The trend in {structure}, scaled to {outcome} by {scale}, gave each eye's prior for "
             "its functional slope (Russell 2012). Posteriors were found by numerical integration."
         )
-    fitted = "a normal approximation" if said["method"] == "laplace" else "MCMC"
+    if "imaging_weight" not in summary:  # As saved in format version 1.
+        return (
+            f"The trend in {structure}, scaled to {outcome}, gave each eye's prior for its "
+            "functional slope, widened by the mismatch in the cohort (after Russell 2012)."
+        )
+    fitted = "MCMC" if summary["sampled"] else "a normal approximation at the posterior mode"
     text = (
         f"{outcome} was modelled by a linear mixed model with Student random intercepts and "
         f"slopes, fitted by {fitted}."
     )
-    if summary.get("imaging_coefficient") is None:
+    if summary["imaging_coefficient"] is None:
         return f"{text} The series of {structure} could not be modelled, and were not used."
     text += (
         f" The same model, in a normal approximation, gave each eye's expected slope of "
@@ -54,12 +59,8 @@ RELEASE = Release(
         *("kendall_p_by_patient", "scale", "scale_intercept", "scale_lower", "scale_upper"),
         *("scale_lower_by_patient", "scale_upper_by_patient", "offset", "mismatch_sd"),
         *("field_noise", "structure_noise", "mean_slope", "gain", "gain_lower", "gain_upper"),
-        *(
-            "imaging_coefficient",
-            "imaging_coefficient_lower",
-            "imaging_coefficient_upper",
-            "imaging_weight",
-        ),
+        *("imaging_coefficient", "imaging_coefficient_lower", "imaging_coefficient_upper"),
+        *("imaging_weight", "sampled"),
     ),
     counts=("eyes_worsening", "ols_eyes_worsening", "eyes_collinear"),
 )

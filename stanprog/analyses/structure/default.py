@@ -18,6 +18,7 @@ from stanprog.analyses.structure.scaling import relation
 from stanprog.analyses.structure.series import Series
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.bundle import Bundle
+from stanprog.engine.context import progress
 from stanprog.engine.fanout import spread
 from stanprog.mixed.calibrate import calibrate
 from stanprog.mixed.calibration import Calibration
@@ -44,7 +45,8 @@ class Plan:
 def analyse(series: Series, plan: Plan) -> Bundle:
     """Tables are indexed by eye, or by the last field that a prediction used."""
     fields, last = series.fields, last_visits(series.fields)
-    model = fit_averaged(series, plan.variant, plan.fitting)
+    with progress("Fitting the models of the fields and the images"):
+        model = fit_averaged(series, plan.variant, plan.fitting)
     eye, years = forecast_times(fields.years[last], plan.at)
     limits = plan.valid_range or measured_range(fields.outcome)
     eyes, forecast = score(
@@ -55,6 +57,7 @@ def analyse(series: Series, plan: Plan) -> Bundle:
     )
     predictions, refits = rolling_forecasts(series, plan)
     figures = relation(*series.pairs(plan.window), plan.scale) | model.figures()
+    figures["sampled"] = model.combined.sampled
     return {
         "figures": {"prior": "calibrated", **figures, "fallback": ""},
         "eyes": pd.DataFrame({"visits": fields.visits}).join([eyes, plain]),

@@ -4,14 +4,14 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from stanprog.core.digits import number
+from stanprog.core.digits import number, p_statement
 from stanprog.core.errors import counted
 from stanprog.core.labels import rate_unit
 
 
 def headline(figures: Mapping[str, Any], unit: str) -> str:
     unused = figures["fallback"] or figures.get("imaging_weight") == 0
-    using = "From the fields alone" if unused else f"Using the trend in '{figures['structure']}'"
+    using = "From the fields only" if unused else f"Using the trend in '{figures['structure']}'"
     text = (
         f"{using}, '{figures['outcome']}' changes by {number(figures['mean_slope'])} "
         f"{rate_unit(unit)} on average in {counted(figures['eyes'], 'eye')}. In "
@@ -25,7 +25,7 @@ def headline(figures: Mapping[str, Any], unit: str) -> str:
     )
     if "gain" in figures:
         return text + (
-            f"{number(figures['fields_only_rmspe'])} {unit} from the fields alone: imaging removes "
+            f"{number(figures['fields_only_rmspe'])} {unit} from the fields only: imaging removes "
             f"{figures['gain']:z.1%} of the error (95% interval {figures['gain_lower']:z.1%} to "
             f"{figures['gain_upper']:z.1%})."
         )
@@ -75,12 +75,12 @@ def _paper_notes(figures: Mapping[str, Any]) -> list[str]:
         found.append(
             "--scale was used as given, although in these data the two measures are not "
             f"{'positively' if figures['scale'] > 0 else 'negatively'} related (Kendall's τ = "
-            f"{figures['kendall_tau']:.2f}, p = {figures['kendall_p']:.2g})."
+            f"{figures['kendall_tau']:.2f}, {p_statement(figures['kendall_p'])})."
         )
     elif figures["kendall_p_by_patient"] >= 0.05:
         found.append(
             "The two measures may be unrelated: allowing for each patient's repeated visits, "
-            f"Kendall's test gives p = {figures['kendall_p_by_patient']:.2g}."
+            f"Kendall's test gives {p_statement(figures['kendall_p_by_patient'])}."
         )
     return [
         *found,

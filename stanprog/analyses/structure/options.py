@@ -24,8 +24,8 @@ class StructureOptions(CohortOptions, SamplingOptions):
     )
     method: Literal["auto", "nuts", "laplace"] = option(
         "auto",
-        "Fit the fields' mixed model by the fastest sound sampler, by NUTS, or by a normal "
-        "approximation at the posterior's mode.",
+        "Fit the fields' mixed models by NUTS, or by a normal approximation at the posterior mode. "
+        "'auto' samples them as `rates` does, unless a large cohort's posterior is nearly normal.",
     )
     scale: float | None = option(
         None, "Outcome units per unit of structure, for --prior paper (default: Passing-Bablok)."

@@ -15,6 +15,7 @@ from stanprog.analyses.structure.scaling import is_positive, relation
 from stanprog.analyses.structure.series import Series
 from stanprog.core.arrays import Floats, Ints
 from stanprog.core.bundle import Bundle
+from stanprog.core.digits import p_statement
 
 NEXT_FIELD = ["predicted", "lower", "upper", "ols_predicted", "ols_lower", "ols_upper"]
 FORECAST = ["years", "predicted", "lower_50", "upper_50", "lower", "upper"]
@@ -59,7 +60,7 @@ def _fallback(plan: Plan, figures: dict[str, float]) -> str:
     if plan.scale is None and not is_positive(tau, p):
         return (
             f"The two measures are not positively related (Kendall's τ = {tau:.2f}, "
-            f"p = {p:.2g}). If the scale is known, give it with --scale."
+            f"{p_statement(p)}). If the scale is known, give it with --scale."
         )
     if math.isnan(figures["scale"]):
         return "Most values are tied, so no scale can be estimated. Give one with --scale."

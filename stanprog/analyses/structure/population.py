@@ -22,6 +22,8 @@ from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 
 LAPLACE_DRAWS = 4000
+# The posterior is nearly normal once the slopes' SD is known to within this share of itself.
+WELL_DETERMINED = 0.07
 
 
 @dataclasses.dataclass(frozen=True)
@@ -50,6 +52,7 @@ class Posterior:
     draws: Mapping[str, Floats]
     population: Population
     problems: list[str]
+    sampled: bool
 
 
 def default_variant(cohort: Cohort, *, learning: bool = True) -> Variant | None:
@@ -79,10 +82,20 @@ def fit_population(cohort: Cohort, variant: Variant, fitting: Fitting) -> Poster
     method = "nuts" if fitting.method == "nuts" else "auto"
     options = ModelOptions.given(vars(fitting) | {"outcome": "", "method": method})
     if fitting.method == "laplace" and (draws := _laplace(cohort, variant, options)):
-        return Posterior(draws, fitting.few(variant, draws, cohort.eyes), [])
+        return Posterior(draws, fitting.few(variant, draws, cohort.eyes), [], sampled=False)
     found = estimate(cohort, variant, options)
     draws = {name: values.ravel() for name, values in (found.draws or {}).items()}
-    return Posterior(draws, found.population, found.problems)
+    return Posterior(draws, found.population, found.problems, sampled=True)
+
+
+def fit_quickly(cohort: Cohort, variant: Variant, fitting: Fitting) -> Posterior:
+    """Under `auto`, a large cohort is sampled only if its posterior is far from normal."""
+    if fitting.method == "auto" and cohort.eyes >= SMALL_COHORT:
+        found = fit_population(cohort, variant, fitting.approximate)
+        spread = slope_sd(found.draws)
+        if spread.std() < WELL_DETERMINED * spread.mean():
+            return found
+    return fit_population(cohort, variant, fitting)
 
 
 def _laplace(cohort: Cohort, variant: Variant, options: ModelOptions) -> dict[str, Floats]:
