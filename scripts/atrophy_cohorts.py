@@ -46,15 +46,20 @@ def as_area(value, power):
     return USUAL_AREA * np.nan_to_num(relative)
 
 
-def cohort(patients, seed, years=4, power=0.5):
-    """Half-yearly visits. `area_at_5` is a further measurement, five years after entry."""
+def cohort(patients, seed, years=4, power=0.5, noise_power=None):
+    """Half-yearly visits. `area_at_5` is a further measurement, five years after entry.
+
+    Growth is straight at `power`. Noise is even at `noise_power`, which is by default the same.
+    """
     rng, count = np.random.default_rng(seed), 2 * years + 1
     smoker, noise, root, rate = true_eyes(rng, patients)
     root = on_scale(root**2, power)
     times = np.arange(count) / 2 + rng.normal(0, 0.04, (patients, count)) * (np.arange(count) > 0)
     times = np.column_stack([times, np.full(patients, 5)]).round(3)
     trend = root[..., None] + rate[..., None] * times[:, None]
-    area = as_area(trend + noise[..., None] * errors(rng, trend.shape), power).round(2)
+    noise_power = power if noise_power is None else noise_power
+    trend = on_scale(as_area(trend, power), noise_power)
+    area = as_area(trend + noise[..., None] * errors(rng, trend.shape), noise_power).round(2)
     enrolled = np.column_stack([np.ones(patients, bool), rng.random(patients) < 0.55])
     large = (area[..., :count] * enrolled[..., None]).max(axis=1) > 17.5
     leaves = rng.random((patients, count)) < np.where(large, 0.15, 0.04)

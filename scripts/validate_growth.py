@@ -1,7 +1,7 @@
 """Coverage of default `growth` over simulated cohorts that were not drawn from its model.
 
-Usage: python scripts/validate_growth.py [COHORTS]           40 at each true λ; 4 CPU minutes
-       python scripts/validate_growth.py lambda [COHORTS]    λ alone, 300 at each; 1 CPU minute
+Usage: python scripts/validate_growth.py [COHORTS]           25 of each design; 4 CPU minutes
+       python scripts/validate_growth.py lambda [COHORTS]    λ alone, 200 of each; 1 CPU minute
        python scripts/validate_growth.py digits [ERRORS]     one wrong digit, 40 times in each of
                                                              two cohorts; 2 CPU minutes
 The first two exit with 1 when a coverage is beyond chance, by Bonferroni's rule.
@@ -20,21 +20,24 @@ from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.transformation import estimate_power
 from stanprog.engine.context import running
 
-PATIENTS, EYE, POWERS = 100, ["patient", "eye"], (0, 0.5, 1)
+PATIENTS, EYE = 100, ["patient", "eye"]
+# The power at which growth is straight, and that at which noise is even.
+DESIGNS = ((0, 0), (0.5, 0.5), (1, 1), (0.5, 0), (0.5, 1))
 QUIET = {"cache": False, "progress": False, "jobs": 1, "checks": False}
 SETTINGS = {"age": "age", "covariates": "smoker + hypertension", "at_area": truth.USUAL_AREA}
 
 
-def power_alone(seed, power):
+def power_alone(visits, power):
     """λ is estimated without Stan."""
     with running(options := GrowthOptions(**QUIET)):
-        prepared = read_areas(truth.cohort(PATIENTS, seed, power=power), options).prepared
+        prepared = read_areas(visits, options).prepared
         found = estimate_power(prepared.cohort, prepared.variant("gaussian"))
-    return {"converged": True} | judged({"lambda": (power, found.estimate, *found.limits)})
+    line = {"converged": True, "straightened": found.overruled is not None}
+    likely = found.estimate if found.overruled is None else found.overruled
+    return line | {"likely": likely} | judged({"lambda": (power, found.estimate, *found.limits)})
 
 
-def one_cohort(seed, power):
-    visits = truth.cohort(PATIENTS, seed, power=power)
+def one_cohort(visits, power):
     fit = stanprog.fit_growth(visits, **QUIET, **SETTINGS)
     rows, effects = (table.set_index("parameter") for table in (fit.population, fit.risk_factors))
     limits = ["estimate", "lower", "upper"]
@@ -64,15 +67,16 @@ def judged(quantities):
     return line
 
 
-def report(found, power):
+def report(found, power, noise_power):
     """A cohort's eyes share its error in λ and tend to miss together, so cohorts are the trials."""
     names = [name.removesuffix("_error") for name in found if name.endswith("_error")]
     errors = found.filter(like="_error").set_axis(names, axis=1)
     table = {"coverage": found[names].mean(), "se": found[names].sem()}
     table |= {"bias": errors.mean(), "bias_se": errors.sem()}
-    checks = len(names) * len(POWERS)
+    checks = len(names) * len(DESIGNS)
     low, high = np.array(stats.binom.interval(1 - 0.05 / checks, len(found), 0.95)) / len(found)
-    print(f"λ = {power}: {len(found)} simulated cohorts, {found['converged'].sum()} converged")
+    print(f"λ = {power}, with noise even at {noise_power}: {len(found)} simulated cohorts")
+    print(found.drop(columns=names).filter(regex="(?<!_error)$").mean().round(3).to_dict())
     print(pd.DataFrame(table).round(4), f"Chance allows {low:.3f} to {high:.3f}.", sep="\n")
     return int(not table["coverage"].between(low, high).all())
 
@@ -109,9 +113,10 @@ if __name__ == "__main__":
         for cohort in (stanprog.simulate("atrophy", 120, seed=5), truth.cohort(80, 5)):
             wrong_digits(cohort, *counts or [40])
         sys.exit()
-    study, usual = (power_alone, 300) if "lambda" in sys.argv else (one_cohort, 40)
+    study, usual = (power_alone, 200) if "lambda" in sys.argv else (one_cohort, 25)
     failed = 0
-    for number, power in enumerate(POWERS, 1):
+    for number, (power, noise_power) in enumerate(DESIGNS, 1):
         seeds = 1000 * number + np.arange(*counts or [usual])
-        failed |= report(pd.DataFrame(study(seed, power) for seed in seeds), power)
+        cohorts = (truth.cohort(PATIENTS, s, power=power, noise_power=noise_power) for s in seeds)
+        failed |= report(pd.DataFrame(study(each, power) for each in cohorts), power, noise_power)
     sys.exit(failed)

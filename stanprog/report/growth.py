@@ -55,9 +55,14 @@ def _power(page: Page, result: Result) -> None:
     text = (
         "The model takes growth to be straight on the Box-Cox scale, (area^λ − 1)/λ. A power λ "
         "of 1 is steady growth in area, 0.5 is steady growth in radius, and 0 is exponential "
-        f"growth. {what} is highest at λ = {interval(profile['best'], *limits)}, with its 95% "
-        f"{kind}."
+        f"growth. {what} is highest at λ = "
     )
+    if profile.get("overruled") is not None:
+        text += (
+            f"{number(profile['overruled'])}, but growth curves on that scale. The curvature "
+            "vanishes at λ = "
+        )
+    text += f"{interval(profile['best'], *limits)}, with its 95% {kind}."
     if _paper(result) and result.draws and result.summary["lambda_lower"] is not None:
         text += " The interval elsewhere is the posterior's, which also rests on the priors."
     page.text(text)

@@ -32,6 +32,7 @@ def history(visits):
 
 def test_the_power_the_risk_factors_and_the_onsets_are_the_true_ones(history, visits):
     summary, effects = history.summary, history.risk_factors.set_index("parameter")
+    assert summary["profile"]["overruled"] is None
     assert history.converged and summary["lambda_lower"] < 0.5 < summary["lambda_upper"] < 0.56
     for name, percent in (("smoker", 25), ("hypertension", 0)):
         row = effects.loc[f"rate:{name}"]
@@ -159,6 +160,22 @@ def test_one_wrong_digit_moves_lambda_by_under_half_a_standard_error(noise):
     for row, error in [*extremes, *zip(rng.choice(len(area), 5), range(1, 10, 2), strict=True)]:
         spoilt = dataclasses.replace(cohort, outcome=area + error * (np.arange(len(area)) == row))
         assert abs(estimate_power(spoilt, variant).estimate - clean.estimate) < clean.sd / 2
+
+
+@pytest.mark.parametrize("noise_power", [0, 1])
+def test_lambda_makes_growth_straight_where_noise_is_even_on_another_scale(noise_power):
+    """Radii grow steadily, while noise is a share of the area, or the same at every area."""
+    rng, years = np.random.default_rng(1), np.arange(9) / 2
+    area = (rng.uniform(1.2, 3.5, (400, 1)) + rng.gamma(5, 0.06, (400, 1)) * years) ** 2
+    area += 0.25 * (area / 5) ** (1 - noise_power) * rng.standard_normal(area.shape)
+    patient = np.arange(100, 500).repeat(9)
+    visits = pd.DataFrame({"patient": patient, "years": np.tile(years, 400), "area": area.ravel()})
+    fit = fast(visits, noise="constant")
+    lower, upper = fit.summary["lambda_lower"], fit.summary["lambda_upper"]
+    assert 0.4 < lower < 0.5 < upper < 0.6
+    assert not lower < fit.summary["profile"]["overruled"] < upper
+    assert "removes the curvature" in str(fit)
+    assert b"growth curves on that scale" in fit.files()["report.html"]
 
 
 def test_shrinking_areas_are_forecast_and_get_no_onset():

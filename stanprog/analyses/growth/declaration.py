@@ -31,6 +31,8 @@ def _methods(summary: Facts, said: Facts) -> str:
     power = "estimated"
     if said["lambda"] != "None":
         power = f"fixed at {said['lambda']}"
+    elif summary.get("profile", {}).get("overruled") is not None:
+        power += " as that at which the eyes' growth showed no curvature"
     elif not paper:
         power += " from the residuals about the eyes' own lines, allowing for gross errors"
     text = f"Growth of {said['outcome']} was modelled on a Box-Cox scale, with the power {power}"

@@ -45,7 +45,9 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
         return f"{text}\nAreas shrink, so they have no onset."
     mean, median = (figures.get(f"onset_age_{name}", np.nan) for name in ("mean", "median"))
     if min(mean, median) > 0:
-        return f"{text}\nThe mean age of onset is {mean:.1f} years, and the median {median:.1f}."
+        return (
+            f"{text}\nThe mean age of onset is {mean:.1f} years (median {median:.1f} years)."
+        )
     if 0 < (age := figures["disease_age_median"]) < OLDEST:
         return f"{text}\nThe median lesion was {age:.1f} years old at its first visit."
     return text
@@ -58,7 +60,7 @@ def effects(risk_factors: pd.DataFrame) -> list[str]:
         for row in risk_factors[1:].itertuples()
     ]
     return [
-        f"Effects on the growth in √area, in mm per year: {_first_few(each)}.",
+        f"Effects on the rate, in mm per year of √area with 95% intervals: {_first_few(each)}.",
         *in_per_cent(risk_factors),
     ]
 
@@ -72,11 +74,11 @@ def in_per_cent(risk_factors: pd.DataFrame, prepared: Prepared | None = None) ->
         main -= set(prepared.grouping.columns if prepared.grouping else ())
         names = [name for name in names if name in main]
     each = [
-        "{} {:+.1f}% ({:+.1f} to {:+.1f})".format(name, *rows.loc[f"rate:{name}", "percent":])
+        "{} {:+.1f}% ({:+.1f}% to {:+.1f}%)".format(name, *rows.loc[f"rate:{name}", "percent":])
         for name in names
     ]
     return [
-        f"In per cent of the growth at the covariates' reference values: {_first_few(each)}."
+        f"In per cent of the rate at the covariates' reference values: {_first_few(each)}."
     ] * bool(each)
 
 
@@ -125,7 +127,13 @@ def _on_power(figures: Mapping[str, Any], tables: Mapping[str, pd.DataFrame]) ->
     if np.isnan(profile["lower"] + profile["upper"]):
         yield f"The interval for λ passes the grid, {low:g} to {high:g}. Fix λ with --lambda."
     elif profile["widened"]:
-        yield f"The best λ was near or past the grid's edge, so it now spans {low:g} to {high:g}."
+        yield f"The grid of powers was widened to hold λ and its interval: {low:g} to {high:g}."
+    if profile.get("overruled") is not None and figures["lambda_lower"] is not None:
+        yield (
+            f"Growth still curved at the most likely λ, {profile['overruled']:.3f}, as happens "
+            "when noise is not even on the scale that makes growth straight. So the λ that "
+            "removes the curvature was used."
+        )
     if len(failed := grid["lambda"][~grid["converged"]]):
         yield f"The profile did not converge at λ = {listing(failed)}, and may be too low there."
     if figures["lambda"] < 0:

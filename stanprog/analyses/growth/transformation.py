@@ -9,6 +9,10 @@ Large and small lesions have great leverage on λ, so under normal noise one wro
 it by several standard errors. Each patient's likelihood is therefore a mixture: either all is well,
 or their most extreme visit is a gross error. That component is measured in units of the noise, so
 it favours no λ.
+
+Where noise is even on one scale and growth is straight on another, that likelihood peaks between
+the two. But onsets and forecasts extend the lines, so they need the straight one. If growth still
+curves at the most likely λ, the λ that removes the curvature takes its place.
 """
 
 import dataclasses
@@ -39,14 +43,22 @@ MOST_SD = 1.0
 # A gross error's prior chance, and its SD in units of the noise. Together they make a residual
 # beyond about 3.4 SDs more likely an error than not.
 GROSS_CHANCE, GROSS_SD = 0.1, 30.0
+# The level of the two-sided test for curvature.
+SIGNIFICANCE = 0.01
+# In its score, the cohort's noise counts as this many of a patient's own residuals.
+PRIOR_DF = 4
 
 
 @dataclasses.dataclass(frozen=True)
 class PowerEstimate:
-    """λ is taken as normal. An `sd` of 0 fixes it."""
+    """λ is taken as normal. An `sd` of 0 fixes it.
+
+    `overruled` is the most likely λ, where growth curved on that scale.
+    """
 
     estimate: float
     sd: float = 0.0
+    overruled: float | None = None
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -71,7 +83,13 @@ class ResidualLikelihood:
         logs = self.freedom * (np.log(cohort.outcome) - self.log_unit)
         self.log_area = np.add.reduceat(logs, self.starts)
         self.fixed = within_eyes(cohort, variant.design.fixed(cohort)).T
+        self.patient_df = max(int(np.count_nonzero(np.bincount(self.patient, self.df))) - 1, 1)
         self.prior = np.array([[1 - gross], [gross / GROSS_SD]])
+
+    def estimate(self, power: float, variance: float) -> PowerEstimate:
+        """Its SD is widened as for Student's t, on the patients who have residuals."""
+        sd = np.sqrt(variance) * special.stdtrit(self.patient_df, 0.975) / Z
+        return PowerEstimate(float(power), float(sd))
 
     def __call__(self, power: float) -> Floats:
         """Each patient's log-likelihood, with the noise at its best for this power."""
@@ -97,39 +115,95 @@ class ResidualLikelihood:
         jacobian = (power - 1) * self.log_area - self.df * self.log_unit
         return np.bincount(self.patient, mixture(best.x)[0] + jacobian)
 
+    def curvature_scores(self, power: float) -> Floats:
+        """Each patient's score for curvature. Its mean is 0 where growth is straight.
+
+        It is the residuals' product with the transformation's derivative in λ at the fitted areas,
+        the constructed variable of Andrews's test. Dividing by the patient's own variance allows
+        for uneven noise, and takes a gross error's weight away.
+        """
+        areas, left = self._residuals(power)
+        fitted = boxcox.inverse(boxcox.transform(areas, power) - left, power)
+        fitted = np.clip(fitted, areas.min() / 2, areas.max() * 2)
+        change = boxcox.transform(fitted, power + STEP) - boxcox.transform(fitted, power - STEP)
+        (constructed,) = within_eyes(self.cohort, change[:, None])
+        products, squares = (np.add.reduceat(left * x, self.starts) for x in (constructed, left))
+        usual = np.median(squares[self.df > 0] / self.df[self.df > 0])
+        variance = (PRIOR_DF * usual + squares) / (PRIOR_DF + self.df)
+        return np.bincount(self.patient, products / np.maximum(variance, 1e-24))
+
+    def _residuals(self, power: float) -> tuple[Floats, Floats]:
+        """The areas over their geometric mean, and their residuals on this power's scale."""
+        areas = self.cohort.outcome / np.exp(self.log_unit)
+        (left,) = within_eyes(self.cohort, boxcox.transform(areas, power)[:, None])
+        return areas, left - self.fixed @ np.linalg.lstsq(self.fixed, left, rcond=1e-9)[0]
+
     def _squares(self, power: float) -> Floats:
         """Each cluster's residual sum of squares: as it is, and given a gross error.
 
         Leaving a visit out lowers the sum by its squared residual over one less its leverage.
         """
-        scaled = boxcox.transform(self.cohort.outcome / np.exp(self.log_unit), power)
-        (left,) = within_eyes(self.cohort, scaled[:, None])
-        left -= self.fixed @ np.linalg.lstsq(self.fixed, left, rcond=1e-9)[0]
+        left = self._residuals(power)[1]
         whole = np.add.reduceat(left**2, self.starts)
         extreme = np.maximum.reduceat(left**2 / np.maximum(self.freedom, 1e-9), self.starts)
         return np.array([whole, whole - extreme * (1 - GROSS_SD**-2)])
 
 
 def estimate_power(cohort: Cohort, variant: Variant) -> PowerEstimate:
-    """The SD is the larger of the curvature's and the sandwich's by patient, widened as for t."""
-
     def compute() -> dict[str, Any]:
-        from scipy import optimize
-
         likelihood = ResidualLikelihood(cohort, variant)
-        best = optimize.minimize_scalar(
-            lambda power: -likelihood(power).sum(),
-            bounds=(LOWEST_LAMBDA, HIGHEST_LAMBDA),
-            options={"xatol": 1e-4},
-        ).x.round(4)
-        below, at, above = (likelihood(best + step) for step in (-STEP, 0, STEP))
-        information = max(float((2 * at - below - above).sum()) / STEP**2, 1e-12)
-        scores = (above - below) / (2 * STEP)
-        df = max(int(np.count_nonzero(np.bincount(likelihood.patient, likelihood.df))) - 1, 1)
-        sd = np.sqrt(max(information, float(scores @ scores) * (1 + 1 / df))) / information
-        return {"estimate": float(best), "sd": float(sd * special.stdtrit(df, 0.975) / Z)}
+        likely, influences = _most_likely(likelihood)
+        return vars(_straightening(likelihood, likely.estimate, influences) or likely)
 
     return PowerEstimate(**cached("growth-power", [cohort, variant], compute)[0])
+
+
+def _most_likely(likelihood: ResidualLikelihood) -> tuple[PowerEstimate, Floats]:
+    """With the patients' influences. The variance is the model's, or the sandwich's if larger."""
+    from scipy import optimize
+
+    best = optimize.minimize_scalar(
+        lambda power: -likelihood(power).sum(),
+        bounds=(LOWEST_LAMBDA, HIGHEST_LAMBDA),
+        options={"xatol": 1e-4},
+    ).x.round(4)
+    below, at, above = (likelihood(best + step) for step in (-STEP, 0, STEP))
+    information = max(float((2 * at - below - above).sum()) / STEP**2, 1e-12)
+    scores = (above - below) / (2 * STEP)
+    scatter = float(scores @ scores) * (1 + 1 / likelihood.patient_df)
+    variance = max(information, scatter) / information**2
+    return likelihood.estimate(best, variance), scores / information
+
+
+def _straightening(
+    likelihood: ResidualLikelihood, likely: float, influences: Floats
+) -> PowerEstimate | None:
+    """The nearest λ without curvature. None if growth is straight at `likely`, or at no λ.
+
+    `likely` was fitted to the same residuals, so the test takes its `influences` out of the scores.
+    """
+    from scipy import optimize
+
+    def total(power: float) -> float:
+        return float(likelihood.curvature_scores(power).sum())
+
+    def gradient(power: float) -> float:
+        return (total(power + STEP) - total(power - STEP)) / (2 * STEP)
+
+    scores = likelihood.curvature_scores(likely)
+    error = np.linalg.norm(scores + gradient(likely) * influences)
+    if not abs(scores.sum()) > -special.stdtrit(likelihood.patient_df, SIGNIFICANCE / 2) * error:
+        return None
+    # A positive score means that growth curves upwards, which a lower power corrects.
+    way = -np.sign(scores.sum())
+    ends = np.arange(likely, HIGHEST_LAMBDA if way > 0 else LOWEST_LAMBDA, way / 4)
+    beyond = next((end for end in ends if way * total(end) > 0), None)
+    if beyond is None:
+        return None
+    best = round(optimize.brentq(total, beyond - way / 4, beyond, xtol=1e-5), 4)
+    scores = likelihood.curvature_scores(best)
+    found = likelihood.estimate(best, scores @ scores / gradient(best) ** 2)
+    return dataclasses.replace(found, overruled=likely) if found.sd < MOST_SD else None
 
 
 def require_known(power: PowerEstimate) -> None:
@@ -144,7 +218,8 @@ def profile(
     cohort: Cohort, variant: Variant, best: PowerEstimate, options: GrowthOptions
 ) -> tuple[pd.DataFrame, dict[str, Any]]:
     """The table of lambda_profile.csv, and its part of the summary."""
-    places = grid_places(options, [(best.estimate, best.sd)])
+    shown = [best.estimate] if best.overruled is None else [best.estimate, best.overruled]
+    places = grid_places(options, [(power, best.sd) for power in shown])
     powers = (np.array(places) * options.lambda_step).round(10)
 
     def compute() -> dict[str, Any]:
@@ -155,8 +230,8 @@ def profile(
     parameters = 1 + variant.varying + len(variant.design.fixed_names)
     table = {"lambda": powers, "log_likelihood": totals, "aic": 2 * (parameters - totals)}
     figures = dict(zip(("best", "lower", "upper"), (best.estimate, *best.limits), strict=True))
-    widened = places != grid_places(options, [])
-    return pd.DataFrame(table | {"converged": np.isfinite(totals)}), figures | {"widened": widened}
+    more = {"widened": places != grid_places(options, []), "overruled": best.overruled}
+    return pd.DataFrame(table | {"converged": np.isfinite(totals)}), figures | more
 
 
 def _total(likelihood: ResidualLikelihood, power: float) -> float:
