@@ -1,10 +1,11 @@
 """Independent tasks spread over this machine's cores by joblib, or over a cluster."""
 
+import contextlib
 import dataclasses
 import operator
 import os
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import BrokenExecutor
+from concurrent.futures import BrokenExecutor, ThreadPoolExecutor
 from functools import partial
 from typing import Literal, TypeVar
 
@@ -55,6 +56,22 @@ def by_rows(task: Callable[[Floats], Floats], rows: Floats, least: int, label: s
         workers = max(cluster.threads(), CLUSTER_SHARES)
     shares = np.array_split(rows, max(min(workers, len(rows) // least), 1))
     return np.concatenate(spread(task, shares, label))
+
+
+@contextlib.contextmanager
+def in_background(task: Callable[[], Value]) -> Iterator[Callable[[], Value]]:
+    """Runs `task` on another core during the block. Yields a function that waits for its value.
+
+    Without another core, or on a cluster, that function runs the task itself.
+    """
+    if current().in_task or cluster.backend() or _local_workers() < 2:
+        yield task
+        return
+    pool = ThreadPoolExecutor(1)
+    try:
+        yield pool.submit(_run, _inner(), operator.call, task).result
+    finally:
+        pool.shutdown(wait=False)  # After a failure, `running` stops the task's Stan.
 
 
 def on_a_worker(task: Callable[[], Value]) -> Value:

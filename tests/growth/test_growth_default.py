@@ -10,6 +10,7 @@ from scipy import linalg, special, stats
 import stanprog
 from stanprog.analyses.growth.data import read_areas
 from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.posterior import MixedModel
 from stanprog.analyses.growth.simulate import simulate_atrophy
 from stanprog.analyses.growth.transformation import ResidualLikelihood, estimate_power
 
@@ -215,6 +216,13 @@ def test_a_large_cohort_is_checked_on_a_sample_of_its_own_last_visits(atrophy, m
     held = fast(atrophy, checks=True, lambda_=0.45, noise="constant").holdout
     last = atrophy.groupby(EYE).tail(1)
     assert 20 < len(held) == len(held.merge(last, on=[*EYE, "area"])) < 60
+
+
+def test_a_second_core_changes_no_result(small, monkeypatch):
+    monkeypatch.setattr(MixedModel, "eyes_at_once", 20)
+    one, two = (fast(small, noise="constant", checks=True, cache=False, jobs=n) for n in (1, 2))
+    for name in ("population", "eyes", "lambda_profile", "holdout"):
+        pd.testing.assert_frame_equal(one.tables[name], two.tables[name], check_exact=True)
 
 
 def test_options_choose_the_model():

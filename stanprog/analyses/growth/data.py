@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.eyes import EyeModel
 from stanprog.analyses.growth.lesions import BEFORE_LESION, measurable
 from stanprog.analyses.growth.options import GrowthOptions
+from stanprog.analyses.growth.samples import EyeModel
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError, counted
 from stanprog.mixed.prepare import Prepared, gather

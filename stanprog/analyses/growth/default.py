@@ -5,35 +5,30 @@ from __future__ import annotations
 import dataclasses
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanprog.analyses.growth import sentences, transformation
 from stanprog.analyses.growth.data import Fit, GrowthData
+from stanprog.analyses.growth.draws import Part, in_public_form, joint_draws, population_table
 from stanprog.analyses.growth.fitted import fitted_columns, forecast_held_out, last_visits
 from stanprog.analyses.growth.impute import impute
-from stanprog.analyses.growth.joint import Draws, Joint, WorkingScale, many_draws, with_sandwich
+from stanprog.analyses.growth.joint import Joint, WorkingScale
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.posterior import MixedModel
 from stanprog.analyses.growth.summaries import (
-    describe,
-    public_names,
     risk_factors,
-    with_clinical,
-    worst_diagnostics,
 )
 from stanprog.analyses.growth.transformation import PowerEstimate
-from stanprog.core.arrays import Flags, Floats, Z
-from stanprog.core.bundle import Bundle
+from stanprog.core.arrays import Flags, Floats
 from stanprog.engine.cache import cached
 from stanprog.engine.context import progress
-from stanprog.engine.fanout import spread
+from stanprog.engine.fanout import in_background, spread
 from stanprog.mixed.assess import assess, fitted_values
 from stanprog.mixed.averages import by_patient
 from stanprog.mixed.comparison import log_likelihoods
-from stanprog.mixed.design import LEVEL, SLOPE
 from stanprog.mixed.estimate import Estimate, estimate
 from stanprog.mixed.eyes import Judgement
 from stanprog.mixed.kernel.posterior import Population
@@ -50,16 +45,6 @@ from stanprog.visits.least_squares import least_squares
 NODES, LARGE_COHORT_NODES = 8, 2
 # A sample of about this many eyes serves to follow the fit along λ, and to check its forecasts.
 SAMPLED_EYES = 1000
-# The draws share this many values of λ, so that their log-likelihoods need few transformations.
-DRAWN_POWERS = 200
-
-
-class Part(NamedTuple):
-    """One imputation's cohort on the working scale, its fit, and what `assess` makes of that."""
-
-    cohort: Cohort
-    found: Estimate
-    assessed: Bundle
 
 
 def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
@@ -67,31 +52,41 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
     areas, variant, area = prepared.cohort, prepared.variant(options.family[0]), data.usual_area
     best = transformation.estimate_power(areas, variant)
     power = _chosen(best, options)
-    profile, profile_figures = transformation.profile(areas, variant, best, options)
 
     working = WorkingScale(area, float((at_area / area) ** (0.5 - power.estimate)))
     scale = partial(working.of, power=power.estimate)
     refit = partial(_refit, scale, variant, _by_likelihood(options))
     cohorts = impute(areas, data.blocks, refit, [variant, power], options.imputations, options.seed)
-    parts = spread(partial(_fit_part, variant, options), map(scale, cohorts))
-    sampled = _sampled(cohorts[0], options.seed)
-    sample = cohorts[0].only_eyes(sampled)
-    joint = Joint.of(sample, variant, working, power, options)
+
+    def along_lambda() -> tuple[tuple[pd.DataFrame, dict[str, Any]], Joint, pd.DataFrame | None]:
+        """What needs nothing from the main fit, whose search for the mode leaves a core free."""
+        profile = transformation.profile(areas, variant, best, options)
+        sampled = _sampled(cohorts[0], options.seed)
+        sample = cohorts[0].only_eyes(sampled)
+        joint = Joint.of(sample, variant, working, power, options)
+        held = _holdout(sample, joint, options) if options.checks else None
+        if held is not None:
+            held = held.assign(line=np.flatnonzero(sampled[areas.eye])[held["line"]])
+        return profile, joint, held
+
+    label = "Allowing for the uncertainty of λ" if power.sd else "Comparing the Box-Cox powers"
+    with in_background(along_lambda) as finished:
+        parts = spread(partial(_fit_part, variant, options), map(scale, cohorts))
+        with progress(label + ", and checking forecasts" * options.checks):
+            (profile, profile_figures), joint, held = finished()
     model, first = _eye_model(joint, [part.found for part in parts], areas.eyes), parts[0].found
 
-    public = partial(_public, joint, data.reference, at_area)
-    draws, estimates = _joint_draws(joint, parts, options.seed)
+    public = partial(in_public_form, joint, data.reference, at_area)
+    draws, estimates = joint_draws(joint, parts, options.seed)
     draws, estimates = public(draws), public(estimates) if estimates else None
-    tables = {"population": _population(joint, parts, estimates or draws, draws)}
+    tables = {"population": population_table(joint, parts, estimates or draws, draws)}
     tables["lambda_profile"] = profile
     in_per_cent = []
     if variant.design.eye_columns:
         tables["risk_factors"] = risk_factors(estimates or draws, draws, at_area)
         in_per_cent = sentences.in_per_cent(tables["risk_factors"], prepared)
-    with progress("Checking forecasts of the last visits" * options.checks):
-        held = _holdout(sample, joint, options) if options.checks else None
     if held is not None:
-        tables["holdout"] = held.assign(line=np.flatnonzero(sampled[areas.eye])[held["line"]])
+        tables["holdout"] = held
 
     answers = _answers(prepared, parts[0], tables, options)
     fitted = np.mean([fitted_values(p.found, p.cohort, p.assessed) for p in parts], axis=0)
@@ -109,7 +104,7 @@ def fit_mixed(data: GrowthData, options: GrowthOptions, at_area: float) -> Fit:
         list(dict.fromkeys(problems + answers.problems)),
         {n: draws[n] for n in tables["population"]["parameter"]} if first.draws else None,
         {"untransformed": {"fitted": (areas.outcome - raw)[followed], "residual": raw[followed]}},
-        [*prepared.notes[len(data.prepared.notes) :], *answers.notes],
+        [*prepared.notes[len(data.prepared.notes) :], *_slowest(parts).notes, *answers.notes],
         answers.sentences + in_per_cent,
     )
 
@@ -193,63 +188,6 @@ def _eye_model(joint: Joint, fits: Sequence[Estimate], eyes: int) -> MixedModel:
     return MixedModel(powers, [Population(variant, draws) for draws in moved])
 
 
-def _expected(variant: Variant, draws: Draws, design: Floats) -> Floats:
-    """Level and slope at the mean of the design's rows, in the shape of the draws."""
-    flat = Population(variant, {name: np.ravel(values) for name, values in draws.items()})
-    return flat.expected(design.mean(axis=0, keepdims=True)).reshape(-1, *np.shape(draws["slope"]))
-
-
-def _joint_draws(joint: Joint, parts: Sequence[Part], seed: int) -> tuple[Draws, Draws | None]:
-    """Draws on the working scale with `lambda` and `mean_rate`, and any likelihood estimates."""
-    rng, variant, each = np.random.default_rng(seed), joint.variant, []
-    for cohort, found, assessed in parts:
-        few, log_densities = found.wide or found.few, assessed["patient_log_likelihood"]
-        draws = with_sandwich(many_draws(found, rng), few, log_densities)
-        shape, size = draws["slope"].shape, draws["slope"].size
-        which = ((rng.permutation(size) + 0.5) * DRAWN_POWERS / size).astype(int)
-        powers = joint.power.spaced(DRAWN_POWERS)[which].reshape(shape)
-        moved = joint.moved(draws, powers)
-        # The mean of the eyes' true rates has its own estimate and error, whatever their family.
-        before, after = (_expected(variant, d, cohort.eye_design)[SLOPE] for d in (draws, moved))
-        mean, _, upper = assessed["mean_slope"]
-        own = mean + (before - before.mean()) * (upper - mean) / (Z * before.std())
-        each.append(moved | {"lambda": powers, "mean_rate": own + after - before})
-    length = min(len(draws["slope"][0]) for draws in each)
-    pooled = {name: np.hstack([draws[name][:, :length] for draws in each]) for name in each[0]}
-    if parts[0].found.draws:
-        return pooled, None
-    estimates = {n: np.mean([p.found.values[n] for p in parts]) for n in variant.parameters}
-    return pooled, estimates | {name: pooled[name].mean() for name in ("lambda", "mean_rate")}
-
-
-def _public(joint: Joint, reference: Floats, at_area: float, draws: Draws) -> dict[str, Floats]:
-    """On the Box-Cox scale, with `rate` and `intercept` those of the `reference` eye."""
-    power, names = draws["lambda"], public_names(joint.variant)
-    scaled = joint.on_box_cox(draws, power)
-    line = _expected(joint.variant, scaled, reference)
-    scaled |= {"intercept": line[LEVEL], "slope": line[SLOPE]}
-    named = {names[name]: values for name, values in scaled.items()}
-    order = sorted(named, key=lambda n: {"rate": 0, "intercept": 1}.get(n.partition(":")[0], 2))
-    mean_rate = draws["mean_rate"] / joint.scale.per_box_cox(power)
-    named = {"lambda": power, **{name: named[name] for name in order}, "mean_rate": mean_rate}
-    return with_clinical(named, at_area)
-
-
-def _population(
-    joint: Joint, parts: Sequence[Part], estimates: Draws, draws: Draws
-) -> pd.DataFrame:
-    """The diagnostics are the sampled parameters', and the worst over the imputations."""
-    own = pd.concat(part.found.table for part in parts)
-    own["parameter"] = own["parameter"].map(public_names(joint.variant))
-    table = describe(estimates, draws).join(worst_diagnostics(own), on="parameter")
-    on_boundary = table["parameter"].isin(own["parameter"][own["sd"].isna()])
-    table.loc[on_boundary, ["sd", "lower", "upper"]] = np.nan
-    if not joint.power.sd:
-        return table[1:].reset_index(drop=True)
-    table.loc[0, ["lower", "upper"]] = joint.power.limits
-    return table
-
-
 def _holdout(cohort: Cohort, joint: Joint, options: GrowthOptions) -> pd.DataFrame | None:
     """Refit by likelihood without the last visits, and forecast them. None if that fails."""
     held, variant = last_visits(cohort), joint.variant
@@ -270,9 +208,12 @@ def _holdout(cohort: Cohort, joint: Joint, options: GrowthOptions) -> pd.DataFra
     return kept["table"]
 
 
+def _slowest(parts: Sequence[Part]) -> Estimate:
+    return max((part.found for part in parts), key=lambda fit: fit.method == "nuts")
+
+
 def _figures(joint: Joint, parts: Sequence[Part], areas: Cohort) -> dict[str, Any]:
-    fits = [part.found for part in parts]
-    slowest = max(fits, key=lambda fit: fit.method == "nuts")
+    fits, slowest = [part.found for part in parts], _slowest(parts)
     figures: dict[str, Any] = {
         "method": slowest.method if slowest.method in ("ml", "nuts") else "auto",
         "sampler": slowest.method if slowest.draws else None,

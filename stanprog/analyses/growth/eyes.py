@@ -1,25 +1,22 @@
-"""What a model says of each eye: its rate, its disease age, its age of onset and its future areas.
-
-Every eye is summarised over the same fixed, evenly spread normal deviates, so its
-results depend on no seed and on no other patient in the file.
-"""
+"""What a model says of each eye: its rate, disease age, age of onset and future areas."""
 
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
-from typing import NamedTuple, Protocol
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
 from stanprog.analyses.growth.options import ONSET_AREA
+from stanprog.analyses.growth.samples import EyeModel, Samples
 from stanprog.core.arrays import Floats, Ints
+from stanprog.engine.fanout import spread
 from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort
 
-DEVIATES = 2400
+Columns = dict[str, Floats]
 FORECASTS_AT_ONCE = 64
 LIMITS = {"": 0.5, "_lower": 0.025, "_upper": 0.975}
 FORECAST_SHARES = {
@@ -32,38 +29,6 @@ FORECAST_SHARES = {
 SHRINKING = "the cohort's areas shrink"
 NOT_GROWING = "the eye's fitted rate is not positive"
 MAY_NOT_GROW = "the eye's rate may be zero, so onset has no earliest limit"
-
-
-class Samples(NamedTuple):
-    """Draws for the eyes `first` onwards, as (eyes, samples), on the scale of each sample's λ.
-
-    `noise` is a future measurement's. `visit_effects` is (visit covariates, samples).
-    """
-
-    first: int
-    level: Floats
-    rate: Floats
-    noise: Floats
-    power: Floats
-    visit_effects: Floats | None = None
-
-    def crossing(self, area: float, direction: int = 1) -> Floats:
-        """Years until each line reaches `area`. One that goes the other way takes for ever."""
-        distance = direction * (boxcox.transform(area, self.power) - self.level)
-        with np.errstate(over="ignore"):
-            return distance / np.maximum(direction * self.rate, 1e-320)
-
-
-class EyeModel(Protocol):
-    """`cohorts` hold areas, and are the imputations of one cohort."""
-
-    @property
-    def power(self) -> float: ...
-
-    def samples(self, cohorts: Sequence[Cohort]) -> Iterator[Samples]: ...
-
-    def plug_in(self, cohorts: Sequence[Cohort]) -> Floats | None:
-        """Each eye's level and rate, where its estimates are not to be the samples' medians."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,21 +50,24 @@ class Question:
 
 
 def score(
-    model: EyeModel, cohorts: Sequence[Cohort], question: Question
+    model: EyeModel, cohorts: Sequence[Cohort], question: Question, label: str = ""
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """A line per eye, and a line per forecast."""
     delays = np.zeros(cohorts[0].eyes) if question.delays is None else question.delays
     since_zero = np.zeros(len(delays)) if question.since_zero is None else question.since_zero
     future = question.future or cohorts[0].at(np.zeros(0, int), np.zeros(0))
-    eyes, forecasts = [], []
-    for drawn in model.samples(cohorts):
-        own = slice(drawn.first, drawn.first + len(drawn.level))
+
+    def of_part(own: slice) -> tuple[Columns, list[Columns]]:
+        drawn = model.samples([_part(cohort, own) for cohort in cohorts])
         if delays[own].any():
             drawn = drawn._replace(level=drawn.level - drawn.rate * delays[own, None])
-        eyes.append(_of_eyes(drawn, question, delays[own], since_zero[own]))
-        rows = np.arange(*np.searchsorted(future.eye, [own.start, own.stop]))
-        for some in np.array_split(rows, len(rows) // FORECASTS_AT_ONCE + 1):
-            forecasts.append(_forecasts(drawn, future, some, question, model.power >= 0))
+        wanted = _part(future, own)
+        rows = np.array_split(np.arange(len(wanted.eye)), len(wanted.eye) // FORECASTS_AT_ONCE + 1)
+        forecasts = [_forecasts(drawn, wanted, some, question, model.power >= 0) for some in rows]
+        return _of_eyes(drawn, question, delays[own], since_zero[own]), forecasts
+
+    found = spread(of_part, _whole_patients(cohorts[0].patient, model.eyes_at_once), label, "here")
+    eyes, forecasts = [own for own, _ in found], [some for _, own in found for some in own]
     table, forecast = (
         pd.DataFrame({name: np.concatenate([part[name] for part in parts]) for name in parts[0]})
         for parts in (eyes, forecasts)
@@ -110,6 +78,21 @@ def score(
         age = np.where((since_zero > 0) & ~(age <= since_zero - delays), table["disease_age"], age)
         table = table.assign(intercept=level, rate=rate, disease_age=age)
     return _with_onset(table, question), forecast
+
+
+def _whole_patients(patient: Ints, eyes: int) -> list[slice]:
+    """Runs of about so many `eyes`, which never split a patient's two."""
+    starts = np.searchsorted(patient, patient[::eyes]).tolist()
+    return [slice(*ends) for ends in itertools.pairwise([*starts, len(patient)])]
+
+
+def _part(cohort: Cohort, eyes: slice) -> Cohort:
+    """`Cohort.only_eyes` would read every visit, which a registry's many parts cannot afford."""
+    own = slice(*np.searchsorted(cohort.eye, [eyes.start, eyes.stop]))
+    per_visit = (cohort.years[own], cohort.outcome[own], cohort.visit_design[own])
+    per_eye = (cohort.patient[eyes], cohort.eye_design[eyes])
+    day = None if cohort.day is None else cohort.day[own]
+    return Cohort(cohort.eye[own] - eyes.start, *per_visit, *per_eye, day)
 
 
 def disease_ages(level: Floats, rate: Floats, power: float, onset_area: float) -> Floats:
@@ -125,9 +108,7 @@ def _after_empty_visits(ages: Floats, delays: Floats, since_zero: Floats) -> Flo
     return np.where(early, since_zero[:, None] * share - delays[:, None], ages)
 
 
-def _of_eyes(
-    drawn: Samples, question: Question, delays: Floats, since_zero: Floats
-) -> dict[str, Floats]:
+def _of_eyes(drawn: Samples, question: Question, delays: Floats, since_zero: Floats) -> Columns:
     sampled = {"rate": drawn.rate}
     if question.at_area:
         sampled["sqrt_area_rate"] = drawn.rate * boxcox.to_root(question.at_area, drawn.power)
@@ -144,9 +125,9 @@ def _of_eyes(
 
 def _forecasts(
     drawn: Samples, future: Cohort, rows: Ints, question: Question, has_mean: bool
-) -> dict[str, Floats]:
+) -> Columns:
     """`predicted` is a measurement's mean. Under a negative power that is infinite: the median."""
-    own = future.eye[rows] - drawn.first
+    own = future.eye[rows]
     trend = drawn.level[own] + drawn.rate[own] * future.years[rows, None]
     measured = trend + drawn.noise[own]
     if drawn.visit_effects is not None and len(drawn.visit_effects):
@@ -159,7 +140,7 @@ def _forecasts(
     return {"predicted": np.where(np.isfinite(mean) & has_mean, mean, columns["median"]), **columns}
 
 
-def _quantiles(samples: Floats, shares: dict[str, float]) -> dict[str, Floats]:
+def _quantiles(samples: Floats, shares: dict[str, float]) -> Columns:
     """Order statistics along the last axis, which unlike interpolation admit infinities."""
     ordered = np.sort(samples)
     return {name: ordered[:, int(p * samples.shape[1])].copy() for name, p in shares.items()}
@@ -182,42 +163,3 @@ def _with_onset(table: pd.DataFrame, question: Question) -> pd.DataFrame:
         reasons["the eye has no age"] = np.isnan(ages)
         reasons["the line reaches back before birth"] = onset[:, 0] < 0
     return table.assign(onset_note=np.select(list(reasons.values()), list(reasons), ""))
-
-
-def deviates(axes: int, draws: int) -> Floats:
-    """Standard normals as (axes, repeats, draws): a Kronecker sequence and its mirror image."""
-    pairs, root = -(-DEVIATES // (2 * draws)), 1.0
-    for _ in range(40):
-        root = (1 + root) ** (1 / (axes + 1))  # Its powers spread that many axes best.
-    half = ndtri(
-        (0.5 + np.outer(root ** -np.arange(1, axes + 1), 1 + np.arange(pairs * draws))) % 1
-    )
-    half /= np.sqrt((half**2).mean(axis=1, keepdims=True))
-    half = half.reshape(axes, pairs, draws)
-    return np.concatenate([half, -half], axis=1)
-
-
-def draw_normal_pair(
-    mean: Floats, covariance: Floats, first: Floats, second: Floats
-) -> tuple[Floats, Floats]:
-    """Level and rate from two standard deviates."""
-    sd = np.sqrt(np.maximum(covariance[0, 0], 1e-300))
-    shared = covariance[0, 1] / sd
-    alone = np.sqrt(np.maximum(covariance[1, 1] - shared**2, 0))
-    return mean[0] + sd * first, mean[1] + shared * first + alone * second
-
-
-def by_patients(cohorts: Sequence[Cohort], eyes: int) -> Iterator[tuple[int, list[Cohort]]]:
-    """The cohorts in parts of about so many `eyes`, which never split a patient's two."""
-    patient = cohorts[0].patient
-    starts = np.searchsorted(patient, patient[::eyes]).tolist()
-    for start, stop in zip(starts, [*starts[1:], len(patient)], strict=True):
-        yield start, [_part(cohort, start, stop) for cohort in cohorts]
-
-
-def _part(cohort: Cohort, start: int, stop: int) -> Cohort:
-    own = slice(*np.searchsorted(cohort.eye, [start, stop]))
-    per_visit = (cohort.years[own], cohort.outcome[own], cohort.visit_design[own])
-    per_eye = (cohort.patient[start:stop], cohort.eye_design[start:stop])
-    day = None if cohort.day is None else cohort.day[own]
-    return Cohort(cohort.eye[own] - start, *per_visit, *per_eye, day)

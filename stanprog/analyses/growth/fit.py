@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from stanprog.analyses.growth import sentences
@@ -16,14 +15,13 @@ from stanprog.analyses.growth.fitted import holdout_figures, root_mean_square
 from stanprog.analyses.growth.model import direction_of, stored_model
 from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.paper.fit import fit_paper, uncentred
-from stanprog.core.arrays import Floats
+from stanprog.analyses.growth.stored_visits import visits_for_predict
 from stanprog.core.options import takes
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
-from stanprog.engine.context import progress, running
+from stanprog.engine.context import running
 from stanprog.mixed.outcomes import for_each_outcome
 from stanprog.mixed.questions import cohort_tables
-from stanprog.mixed.stored_visits import OWN, stored_visits
 from stanprog.visits.ages import OLDEST
 from stanprog.visits.describe import baseline_table, implausible_notes, usual_characteristics
 from stanprog.visits.files import Source
@@ -64,7 +62,7 @@ def _fit_one(data: Source, **options: Any) -> Result:
         tables=tables,
         model=stored_model(areas, fit, at_area),
         draws=fit.draws,
-        details=fit.details | {"visits": _stored_visits(areas, fit)},
+        details=fit.details | {"visits": visits_for_predict(areas, fit)},
     )
 
 
@@ -78,11 +76,9 @@ def _tables(data: GrowthData, fit: Fit, at_area: float) -> dict[str, pd.DataFram
         data.ages,
         since_zero=data.since_zero,
     )
-    with progress("Scoring the eyes"):
-        key = [fit.model, fit.cohorts, asked]
-        eyes, _ = cached(
-            "growth-eyes", key, lambda: {"table": score(fit.model, fit.cohorts, asked)[0]}
-        )
+    key = fit.model, fit.cohorts, asked
+    label = "Estimating each eye's rate and onset"
+    eyes, _ = cached("growth-eyes", list(key), lambda: {"table": score(*key, label)[0]})
     visits = data.visits.table[["patient", "eye"]].assign(
         years=(cohort.years + data.delays[cohort.eye]).round(10)
     )
@@ -132,36 +128,3 @@ def _characteristics(data: GrowthData, options: GrowthOptions) -> pd.DataFrame:
     if data.ages is not None:
         more[str(options.age)] = pd.Series(data.ages)
     return baseline_table(data.visits, options.outcome, more)
-
-
-def _stored_visits(data: GrowthData, fit: Fit) -> pd.DataFrame:
-    """For `predict`: with ages, imputed covariates, and each eye's first and last area of 0."""
-    cohort, options = fit.cohorts[0], fit.options
-    table, delay = stored_visits(data.prepared)["visits"], data.delays[cohort.eye]
-    _fill_imputed(table, data, np.mean([each.eye_design for each in fit.cohorts], axis=0))
-    first = np.flatnonzero((cohort.order == 0) & (delay > 0))
-    since_zero = data.since_zero[cohort.eye[first]]
-    again = since_zero < delay[first]
-    waited, before = np.r_[first, first[again]], np.r_[delay[first], since_zero[again]]
-    zeros = table.iloc[waited].assign(**{options.outcome: 0.0})
-    zeros[OWN["time"]] -= before
-    if data.ages is not None and options.age not in table:
-        table[options.age] = data.ages[cohort.eye] + cohort.years + delay
-        zeros[options.age] = data.ages[cohort.eye[waited]] + delay[waited] - before
-    return pd.concat([table, zeros], ignore_index=True)
-
-
-def _fill_imputed(table: pd.DataFrame, data: GrowthData, design: Floats) -> None:
-    """An eye takes the values of the eye that is nearest to the mean of its imputations."""
-    eye, end = data.prepared.cohort.eye, 0
-    for term, block in zip(data.prepared.eye_terms, data.blocks, strict=True):
-        lacking, end = np.isnan(block[:, 0]), end + block.shape[1]
-        if not lacking.any():
-            continue
-        from scipy.spatial import KDTree
-
-        known = np.flatnonzero(~lacking)
-        donor = known[KDTree(block[known]).query(design[:, end - block.shape[1] : end])[1]]
-        for column in (part.column for part in term.parts):
-            values = table[column].groupby(eye).first().to_numpy()[donor[eye]]
-            table[column] = table[column].mask(lacking[eye] & table[column].isna(), values)

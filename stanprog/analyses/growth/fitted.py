@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from stanprog.analyses.growth.eyes import EyeModel, Question, score
+from stanprog.analyses.growth.eyes import Question, score
+from stanprog.analyses.growth.samples import EyeModel
 from stanprog.core.arrays import Flags, Floats
 from stanprog.mixed import boxcox
 from stanprog.visits.cohort import Cohort

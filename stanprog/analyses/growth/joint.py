@@ -15,7 +15,6 @@ from typing import Any
 import numpy as np
 
 from stanprog.analyses.growth.options import GrowthOptions
-from stanprog.analyses.growth.summaries import TABLE_DRAWS
 from stanprog.analyses.growth.transformation import PowerEstimate
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
@@ -23,7 +22,6 @@ from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.engine.mode import find_mode
 from stanprog.mixed import boxcox
-from stanprog.mixed.estimate import Estimate
 from stanprog.mixed.program import Program
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
@@ -51,7 +49,7 @@ class WorkingScale:
         return boxcox.transform(self.area, power) + above / self.per_box_cox(power)
 
 
-def _link(name: str) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
+def link(name: str) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
     """A parameter's map to an unbounded scale, and back."""
     if name in SHAPES or (
         name.endswith("_scale") and name.startswith(("eye_", "patient_", "noise_"))
@@ -85,12 +83,10 @@ class Joint:
 
         def compute() -> Bundle:
             task = partial(_mode, cohort, variant, scale, options.priors())
-            low, high = spread(
-                task, power.limits, "Allowing for the uncertainty of the Box-Cox power"
-            )
+            low, high = spread(task, power.limits)
             width = power.limits[1] - power.limits[0]
             moving = [name for name in variant.parameters if name not in SHAPES]
-            return {n: float((_link(n)[0](high[n]) - _link(n)[0](low[n])) / width) for n in moving}
+            return {n: float((link(n)[0](high[n]) - link(n)[0](low[n])) / width) for n in moving}
 
         key = [cohort, variant, scale, power, options.priors()]
         return cls(variant, scale, power, cached("growth-sensitivity", key, compute)[0])
@@ -99,7 +95,7 @@ class Joint:
         """Draws of the fit, at other powers and still on the working scale."""
         moved = dict(draws)
         for name, sensitivity in self.sensitivity.items():
-            unbounded, back = _link(name)
+            unbounded, back = link(name)
             moved[name] = back(unbounded(draws[name]) + sensitivity * (power - self.power.estimate))
         return moved
 
@@ -120,38 +116,3 @@ def _mode(
     program = Program(scale.of(cohort, power), variant, priors)
     target = program.target()
     return program.report(target.named(find_mode(target, use_prior=True, tolerance=0.01).point))
-
-
-def many_draws(found: Estimate, rng: np.random.Generator) -> dict[str, Floats]:
-    """Shaped (chains, draws). Under maximum likelihood they are the normal approximation's."""
-    names = found.variant.parameters
-    if found.draws:
-        return {name: found.draws[name] for name in names}
-    wide = np.column_stack([_link(name)[0](found.wide[name]) for name in names])
-    normal = rng.standard_normal((TABLE_DRAWS, len(wide))) / np.sqrt(len(wide))
-    moves = (normal @ (wide - wide.mean(axis=0))).T[:, None]
-    return {
-        name: _link(name)[1](_link(name)[0](found.values[name]) + move)
-        for name, move in zip(names, moves, strict=True)
-    }
-
-
-def with_sandwich(draws: Draws, few: Draws, log_likelihood: Floats) -> dict[str, Floats]:
-    """The effects on the rate, spread out wherever patients vary more than the model expects.
-
-    A risk factor that multiplies rates also spreads them, which the model leaves out. A patient's
-    influence is the covariance of the coefficients with their `log_likelihood`, which is (`few`
-    draws, patients): see `mixed.averages`.
-    """
-    names = [name for name in draws if name.partition(":")[0] == "slope"]
-    scatter = np.column_stack([few[name] - few[name].mean() for name in names])
-    white, root = np.linalg.qr(scatter / np.sqrt(len(scatter)))
-    influence = white.T @ (log_likelihood - log_likelihood.mean(axis=1, keepdims=True))
-    ratios, axes = np.linalg.eigh(influence @ influence.T / len(scatter))
-    stretch = np.linalg.solve(root, axes * np.sqrt(np.maximum(ratios, 1)) @ axes.T @ root)
-    values = np.stack([draws[name] for name in names], axis=-1)
-    centre = values.mean(axis=(0, 1))
-    return {
-        **draws,
-        **dict(zip(names, np.moveaxis(centre + (values - centre) @ stretch, -1, 0), strict=True)),
-    }

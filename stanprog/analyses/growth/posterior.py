@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import dataclasses
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 from scipy import special
 
-from stanprog.analyses.growth.eyes import Samples, by_patients, deviates, draw_normal_pair
+from stanprog.analyses.growth.samples import Samples, deviates, draw_normal_pair
 from stanprog.core.arrays import Floats
 from stanprog.mixed import boxcox
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.visits.cohort import Cohort
-
-EYES_AT_ONCE = 512
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,6 +23,8 @@ class MixedModel:
     powers: Floats
     populations: Sequence[Population]
 
+    eyes_at_once = 512
+
     @property
     def power(self) -> float:
         return float(self.powers.mean())
@@ -32,7 +32,7 @@ class MixedModel:
     def plug_in(self, cohorts: Sequence[Cohort]) -> None:
         return None
 
-    def samples(self, cohorts: Sequence[Cohort]) -> Iterator[Samples]:
+    def samples(self, cohorts: Sequence[Cohort]) -> Samples:
         normals = deviates(5, len(self.powers))
         # Each power takes its own stretch of the sequence, with that stretch's mirror image.
         normals = np.hstack(
@@ -44,15 +44,13 @@ class MixedModel:
         each, covariates = normals.shape[1], cohorts[0].visit_design.shape[1]
         effects = np.array([p.fixed_effects().mean(axis=0)[:covariates] for p in self.populations])
         shared = self.powers.repeat(each), effects.T.repeat(each, axis=1)
-        for start, parts in by_patients(cohorts, EYES_AT_ONCE):
-            found = []
-            for node, population in enumerate(self.populations):
-                cohort = on_scale(parts[node % len(parts)], self.powers[node])
-                found.append(
-                    population.summarise(cohort, [partial(_draw, normals[..., node])])["drawn"]
-                )
-            level, rate, noise = np.ascontiguousarray(np.hstack(found).swapaxes(1, 2))
-            yield Samples(start, level, rate, noise, *shared)
+        found = []
+        for node, population in enumerate(self.populations):
+            cohort = on_scale(cohorts[node % len(cohorts)], self.powers[node])
+            draw = partial(_draw, normals[..., node])
+            found.append(population.summarise(cohort, [draw])["drawn"].swapaxes(1, 2))
+        level, rate, noise = np.ascontiguousarray(np.concatenate(found, axis=2))
+        return Samples(level, rate, noise, *shared)
 
 
 def on_scale(cohort: Cohort, power: float) -> Cohort:

@@ -45,9 +45,7 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
         return f"{text}\nAreas shrink, so they have no onset."
     mean, median = (figures.get(f"onset_age_{name}", np.nan) for name in ("mean", "median"))
     if min(mean, median) > 0:
-        return (
-            f"{text}\nThe mean age of onset is {mean:.1f} years (median {median:.1f} years)."
-        )
+        return f"{text}\nThe mean age of onset is {mean:.1f} years (median {median:.1f} years)."
     if 0 < (age := figures["disease_age_median"]) < OLDEST:
         return f"{text}\nThe median lesion was {age:.1f} years old at its first visit."
     return text

@@ -224,7 +224,7 @@ def profile(
 
     def compute() -> dict[str, Any]:
         total = partial(_total, ResidualLikelihood(cohort, variant))
-        return {"totals": np.array(spread(total, powers, "Comparing the Box-Cox powers"))}
+        return {"totals": np.array(spread(total, powers))}
 
     totals = cached("growth-profile", [cohort, variant, powers], compute)[0]["totals"]
     parameters = 1 + variant.varying + len(variant.design.fixed_names)

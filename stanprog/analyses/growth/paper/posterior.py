@@ -12,18 +12,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from stanprog.analyses.growth.eyes import Samples, by_patients, deviates, draw_normal_pair
 from stanprog.analyses.growth.fitted import fitted_columns
 from stanprog.analyses.growth.paper.population import LEVELS, Parameters
+from stanprog.analyses.growth.samples import Samples, deviates, draw_normal_pair
 from stanprog.core.arrays import Floats, Ints
 from stanprog.mixed import boxcox
 from stanprog.mixed.blocks import split_clusters
 from stanprog.mixed.kernel.mixture import packed_places
 from stanprog.mixed.kernel.normal import Clusters, Conditional, cluster_loading
 from stanprog.visits.cohort import Cohort
-
-# Eyes at a time, which keeps the arrays within the processor's cache.
-CHUNK = 64
 
 
 class LinePosterior(NamedTuple):
@@ -118,6 +115,8 @@ class PaperModel:
     draws: Parameters
     method: str
 
+    eyes_at_once = 64  # So the arrays stay within the processor's cache.
+
     @property
     def power(self) -> float:
         return float(self.points["lambda"].mean())
@@ -128,16 +127,13 @@ class PaperModel:
             return fitted_lines(cohorts, self.points)
         return None
 
-    def samples(self, cohorts: Sequence[Cohort]) -> Iterator[Samples]:
+    def samples(self, cohorts: Sequence[Cohort]) -> Samples:
         shares = [self.draws.take(slice(i, None, len(cohorts))) for i in range(len(cohorts))]
         power, noise = (np.concatenate([s[n] for s in shares]) for n in ("lambda", "noise_scale"))
         first, second, third = deviates(3, len(power))
         power, noise = np.tile(power, len(first)), (noise * third).ravel()
-        for start, parts in by_patients(cohorts, CHUNK):
-            found = [eye_lines(*both) for both in zip(parts, shares, strict=True)]
-            mean, covariance = (
-                np.concatenate(p, -1)[..., None, :] for p in zip(*found, strict=True)
-            )
-            lines = draw_normal_pair(mean, covariance, first, second * self.draws.random_slope)
-            level, rate = (values.reshape(parts[0].eyes, -1) for values in lines)
-            yield Samples(start, level, rate, np.broadcast_to(noise, level.shape), power)
+        found = [eye_lines(*both) for both in zip(cohorts, shares, strict=True)]
+        mean, covariance = (np.concatenate(p, -1)[..., None, :] for p in zip(*found, strict=True))
+        lines = draw_normal_pair(mean, covariance, first, second * self.draws.random_slope)
+        level, rate = (values.reshape(cohorts[0].eyes, -1) for values in lines)
+        return Samples(level, rate, np.broadcast_to(noise, level.shape), power)
