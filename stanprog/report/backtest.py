@@ -8,14 +8,14 @@ from stanprog.core.labels import METHODS, method_in_sentence, with_unit
 from stanprog.core.result import Result
 from stanprog.report.chart import colour
 from stanprog.report.page import Page
-from stanprog.report.parts import cohort_sentence, p_value
+from stanprog.report.parts import cohort_sentence, measured_unit, p_value
 
 VISITS_SHOWN, MOST_PANELS = 5, 9
 
 
 def build(result: Result) -> Page:
     settings, errors = result.summary["settings"], result.errors
-    unit = settings.get("unit") or result.summary.get("unit", "")
+    unit = measured_unit(result)
     page = Page(f"Backtest of forecasts: {settings['outcome'] or 'visual fields'}", result.summary)
     _figure(page, result, unit)
     page.heading("Errors over all later visits")

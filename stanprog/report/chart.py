@@ -141,7 +141,7 @@ def steps(edges: Any, heights: Any) -> tuple[Floats, Floats]:
 
 
 def round_values(low: float, high: float, most: int) -> Floats:
-    """Multiples of 1, 2 or 5 times a power of ten, that part the range into `most` at most."""
+    """Multiples of 1, 2 or 5 times a power of ten, that divide the range into `most` at most."""
     least = (high - low) / most
     choices = 10.0 ** np.floor(np.log10(least)) * np.array([1, 2, 5, 10])
     step = choices[choices >= least * (1 - 1e-9)][0]

@@ -28,13 +28,24 @@ def flow(page: Page, table: pd.DataFrame) -> None:
 
 
 def _sizes(counts: np.ndarray) -> str:
-    return ", ".join(map(counted, counts, ("patient", "eye", "visit")))
+    named = zip(counts, ("patient", "eye", "visit"), strict=True)
+    return ", ".join(counted(count, noun) for count, noun in named if count)
 
 
 def _box(panel: Panel, left: float, right: float, middle: float, text: str) -> None:
     down = middle + 0.28 * np.array([-1, -1, 1, 1, -1])
     panel.line([left, right, right, left, left], down, GREY, width=0.8)
     panel.text((left + right) / 2, middle, text)
+
+
+def in_words(table: pd.DataFrame, outcome: str, unit: str) -> pd.DataFrame:
+    """A baseline table whose first rows are named for readers. Users' columns keep their names."""
+    names = {
+        "visits": "Visits per eye",
+        "follow-up, years": "Follow-up, years",
+        f"baseline {outcome}": f"Baseline {outcome}" + f", {unit}" * bool(unit),
+    }
+    return table.assign(characteristic=table["characteristic"].replace(names))
 
 
 def baseline(page: Page, table: pd.DataFrame) -> None:

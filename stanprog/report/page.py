@@ -34,9 +34,8 @@ class Page:
     summary: Mapping[str, Any]
     blocks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     figures: dict[str, bytes] = dataclasses.field(default_factory=dict)
-    drawn: dict[str, Any] = dataclasses.field(
-        default_factory=dict
-    )  # Charts, or Matplotlib figures.
+    # Charts, or Matplotlib figures.
+    drawn: dict[str, Any] = dataclasses.field(default_factory=dict)
 
     def sheet(self, title: str) -> None:
         """What follows starts a new sheet of paper."""

@@ -1,6 +1,6 @@
 """Blocks that several reports share."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -18,11 +18,14 @@ from stanprog.report.chart import GREY, Panel
 from stanprog.report.page import Page
 
 
+def measured_unit(result: Result) -> str:
+    return str(result.summary["settings"].get("unit") or result.summary.get("unit", ""))
+
+
 def outcome_and_unit(result: Result) -> tuple[str, str]:
     """On the model's scale."""
     settings = result.summary["settings"]
-    unit = settings.get("unit") or result.summary.get("unit", "")
-    return on_scale(settings["outcome"], unit, settings.get("transform"))
+    return on_scale(settings["outcome"], measured_unit(result), settings.get("transform"))
 
 
 def outcome_label(result: Result, per_year: bool = False) -> str:
@@ -39,9 +42,10 @@ def baseline_section(page: Page, result: Result) -> None:
     cohort_sentence(page, result)
     if "flow" in result.tables:
         included.flow(page, result.flow)
-    included.baseline(page, result.baseline)
+    measured = result.summary["settings"]["outcome"], measured_unit(result)
+    included.baseline(page, included.in_words(result.baseline, *measured))
     if "baseline_groups" in result.tables:
-        included.baseline_by_group(page, result.baseline_groups)
+        included.baseline_by_group(page, included.in_words(result.baseline_groups, *measured))
     page.exclusions(result.excluded)
 
 
@@ -87,7 +91,7 @@ def probabilities(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(**{name: table[name].map(shown) for name in table if name.startswith("p_")})
 
 
-def normal_quantiles(panel: Any, values: Floats) -> None:
+def normal_quantiles(panel: Panel, values: Floats) -> None:
     """Every point of the tails, and enough of the middle to draw it."""
     ordered = np.sort(values[np.isfinite(values)])
     count = len(ordered)
@@ -96,17 +100,6 @@ def normal_quantiles(panel: Any, values: Floats) -> None:
     expected = special.ndtri((shown + 0.5) / count)
     first, middle, third = np.quantile(ordered, [0.25, 0.5, 0.75])
     ends = expected[[0, -1]], middle + expected[[0, -1]] * (third - first) / 1.349
-    if isinstance(panel, Panel):
-        panel.points(expected, ordered[shown], size=2.5)
-        panel.line(*ends, GREY, width=0.8)
-    else:
-        panel.plot(expected, ordered[shown], "o", ms=2.5, mew=0)
-        panel.plot(*ends, color=GREY, lw=0.8)
+    panel.points(expected, ordered[shown], size=2.5)
+    panel.line(*ends, GREY, width=0.8)
     panel.set(xlabel="Normal quantile")
-
-
-def shared_legend(source: Any, spare: Sequence[Any]) -> None:
-    """Blank Matplotlib's spare panels, and put the legend of `source` in the first."""
-    for axes in spare:
-        axes.axis("off")
-    spare[0].legend(*source.get_legend_handles_labels(), loc="center")

@@ -17,9 +17,8 @@ def build(result: Result) -> Page:
     )
     equal = settings.get("allocation", 1) == 1
     size = "Patients per arm" if equal else "Control patients"
-    with page.chart("power", f"{caption} The dotted lines mark this trial.", height=3.5) as (
-        panel,
-    ):
+    caption += " The dotted lines mark this trial."
+    with page.chart("power", caption, height=3.5) as (panel,):
         x, y, reach = curve["per_arm"], 100 * curve["power"], 100 * Z * curve["power_se"]
         panel.line(x, y)
         panel.points(x, y)

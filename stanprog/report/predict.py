@@ -18,9 +18,9 @@ EYE_COLUMNS = NAMING | {
     "visits": "Visits",
     "slope": "Rate",
     "rate": "Rate on the Box-Cox scale",
-    "p_progressing": "Chance of progressing",
+    "p_progressing": "Probability of progressing",
     "category": "Category",
-    "ols_slope": "Least squares",
+    "ols_slope": "Least-squares rate",
     "disease_age": "Years since onset",
     "onset_age": "Age of onset",
 }
@@ -63,16 +63,15 @@ def _tables(
     if until is not None:
         titles["years_until"] = f"Years to reach {(until := f'{until:g} {unit}'.rstrip())}"
     if "p_reached" in eyes:
-        titles["p_reached"] = f"Chance of that by age {settings['by_age']:g}"
+        titles["p_reached"] = f"Probability of that by age {settings['by_age']:g}"
     page.heading("Eyes")
     rates = (
         f"in {rate_unit(result.details.get('scale_unit', unit))}" if "slope" in eyes else "per year"
     )
-    page.table(
-        _shown(probabilities(eyes), titles),
-        f"{which}, with 95% intervals, as in eyes.csv. Rates are {rates}."
-        + " ∞ means that the eye's trend never gets there." * (until is not None),
-    )
+    caption = f"{which}, with 95% intervals, as in eyes.csv. Rates are {rates}."
+    if until is not None:
+        caption += " Years count from the eye's first visit, and ∞ means not within a century."
+    page.table(_shown(probabilities(eyes), titles), caption)
     if len(forecast):
         page.heading("Forecasts")
         table = _shown(

@@ -118,7 +118,10 @@ def _mark(mark: Mark, x: Floats, y: Floats) -> str:
 
 
 def _points(mark: Mark, x: Floats, y: Floats) -> str:
-    """Each is a round stroke of no length. The file's size is bounded by the panel's area."""
+    """The file's size is bounded by the panel's area.
+
+    Each point is a round stroke. It has a little length, since some editors drop one that has none.
+    """
     layers = np.ones(len(x))
     if mark.opacity < 1:
         cells = (x // CELL * 10_000 + y // CELL).astype(int)
@@ -128,7 +131,7 @@ def _points(mark: Mark, x: Floats, y: Floats) -> str:
             layers = np.ceil(8 * np.sqrt(np.minimum(counts / crowd, 1)))
     paths = []
     for count in np.unique(layers):
-        path = "".join(map("M{:.1f} {:.1f}h0".format, x[layers == count], y[layers == count]))
+        path = "".join(map("M{:.1f} {:.1f}h.01".format, x[layers == count], y[layers == count]))
         paths.append(
             f'<path d="{path}" stroke="{mark.colour}" stroke-width="{mark.size}" '
             f'stroke-linecap="round" opacity="{1 - (1 - mark.opacity) ** count:.2f}"/>'

@@ -72,7 +72,7 @@ def test_a_point_is_drawn_at_the_tick_of_its_value(seed):
     *ticks, label = svg.findall(".//{*}text")
     values = [float(tick.text.replace("−", "-").replace(",", "")) for tick in ticks]
     line = np.polyfit(values, [float(tick.get("x")) for tick in ticks], 1)
-    drawn = re.findall(r"M(\S+) \S+?h0", svg.find(".//{*}path").get("d"))
+    drawn = re.findall(r"M(\S+) \S+?h\.01", svg.find(".//{*}path").get("d"))
     np.testing.assert_allclose(np.array(drawn, float), np.polyval(line, x), atol=0.2)
     assert label.text == "< >"
 
@@ -82,7 +82,7 @@ def test_a_cloud_of_a_million_points_is_small_and_keeps_its_outlier():
     with page.chart("f", "") as (panel,):
         panel.cloud(np.append(x, 9), np.append(y, 0))
     svg = page.figures["figures/f.svg"].decode()
-    across = np.sort(np.array(re.findall(r"M(\S+) \S+?h0", svg), float))
+    across = np.sort(np.array(re.findall(r"M(\S+) \S+?h\.01", svg), float))
     assert len(svg) < 200_000 and across[-1] - across[-2] > 100
 
 
