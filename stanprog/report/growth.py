@@ -42,7 +42,7 @@ def _paper(result: Result) -> bool:
 
 def _cohort(page: Page, result: Result) -> None:
     page.heading("The cohort")
-    baseline_section(page, result)
+    baseline_section(page, result, "mm²")
 
 
 def _power(page: Page, result: Result) -> None:

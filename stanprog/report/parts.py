@@ -38,11 +38,11 @@ def cohort_sentence(page: Page, result: Result) -> None:
     page.text("The data are {} of {} of {}.".format(*counts))
 
 
-def baseline_section(page: Page, result: Result) -> None:
+def baseline_section(page: Page, result: Result, unit: str = "") -> None:
     cohort_sentence(page, result)
     if "flow" in result.tables:
         included.flow(page, result.flow)
-    measured = result.summary["settings"]["outcome"], measured_unit(result)
+    measured = result.summary["settings"]["outcome"], unit or measured_unit(result)
     included.baseline(page, included.in_words(result.baseline, *measured))
     if "baseline_groups" in result.tables:
         included.baseline_by_group(page, included.in_words(result.baseline_groups, *measured))
