@@ -60,7 +60,7 @@ class Release:
     model: tuple[str, ...] | None = None
     # Options whose terms get coefficients, by eye or by visit. None may rest on too few patients.
     eye_terms: tuple[str, ...] = ("covariates",)
-    visit_terms: tuple[str, ...] = ("visit_covariates",)
+    visit_terms: tuple[str, ...] = ("visit_covariates", "rate_covariates")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -96,7 +96,9 @@ def _parallel(task: Callable[[Item], Value], items: list[Item], prefer: str) -> 
     import joblib
 
     where = {"require": "sharedmem"} if prefer == "here" else {"prefer": prefer}
-    pool, inner = joblib.Parallel(_local_workers(), return_as="generator", **where), _inner()
+    # Without `max_nbytes`, joblib would pass patients' data through files, which a kill leaves.
+    pool = joblib.Parallel(_local_workers(), return_as="generator", max_nbytes=None, **where)
+    inner = _inner()
     try:
         yield from pool(joblib.delayed(_run)(inner, task, item) for item in items)
     except BrokenExecutor as error:

@@ -102,6 +102,13 @@ class Basis:
     def total(self, unit: str) -> int:
         return self.patients if unit == "patients" else len(self.eyes)
 
+    def followed_for(self, years: float) -> bool:
+        """Whether enough patients have so long a follow-up."""
+        if self.visits is None or not years:
+            return not years
+        eyes = self.visits.eyes
+        return eyes["patient"][eyes["follow_up"] >= years - 1e-9].nunique() >= LEAST_PATIENTS
+
     def describable(self, text: str) -> bool:
         """Whether `text` speaks only of columns that the study names and enough patients inform."""
         if (visits := self.visits) is None:

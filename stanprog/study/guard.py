@@ -75,17 +75,18 @@ def labels_in(tables: Mapping[str, pd.DataFrame], model: Any) -> Iterator[object
     for table in tables.values():
         for name in table.columns.intersection(LABELS):
             yield from table[name].dropna().unique()
-    yield from _levels(model)
+    yield from listed(model, "levels")
 
 
-def _levels(value: Any) -> Iterator[object]:
+def listed(value: Any, key: str) -> Iterator[Any]:
+    """The items of every list of that name in a model, at any depth."""
     if isinstance(value, Mapping):
-        yield from value.get("levels") or ()
+        yield from value.get(key) or ()
         value = list(value.values())
     if isinstance(value, list):
         for item in value:
             if isinstance(item, Mapping | list):
-                yield from _levels(item)
+                yield from listed(item, key)
 
 
 def require_none(found: set[str], where: str) -> None:

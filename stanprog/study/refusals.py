@@ -56,18 +56,20 @@ def groups_of(job: Job, result: Result, basis: Basis) -> list[pd.DataFrame]:
 
 
 def _require_known(job: Job, visits: Visits) -> None:
-    """Whatever is worked out from a column, such as a mean age at onset, is of those who have it.
+    """A figure from a column, such as a mean age, tells of the few who have it or vary in it.
 
     The columns of formulas have rules of their own.
     """
     for option in COMMANDS[job.command].columns:
         for name in [] if option.endswith(FORMULAS) else named_columns(job, visits, [option]):
-            known = visits.sheet.words(name)[0][visits.kept] >= 0
-            if 0 < visits.rows["patient"].iloc[visits.kept][known].nunique() < LEAST_PATIENTS:
-                raise InputError(
-                    f"'{name}' is recorded for {_FEW}, so what {flag(option)} gives would be "
-                    "theirs. Remove that option."
-                )
+            codes = visits.sheet.words(name)[0][visits.kept] + 1  # An empty cell is then 0.
+            patients = visits.rows["patient"].iloc[visits.kept]
+            for rows in (codes > 0, (codes > 0) & (codes != np.bincount(codes).argmax())):
+                if 0 < patients[rows].nunique() < LEAST_PATIENTS:
+                    raise InputError(
+                        f"'{name}' is recorded for, or varies in, {_FEW}, so what {flag(option)} "
+                        "gives would be theirs. Remove that option."
+                    )
 
 
 def _require_coefficients(job: Job, visits: Visits) -> None:

@@ -14,7 +14,7 @@ from stanprog.core.options import unwrap
 from stanprog.core.output import csv_bytes
 from stanprog.core.result import Result
 from stanprog.study.basis import Basis
-from stanprog.study.guard import Private, labels_in, require_none
+from stanprog.study.guard import Private, labels_in, listed, require_none
 from stanprog.study.plan import Job
 from stanprog.study.refusals import groups_of, require_enough
 from stanprog.study.suppression import incomplete, is_small, shared_tables
@@ -58,7 +58,10 @@ def shared(job: Job, result: Result) -> Shared:
     withheld = [
         f"{'part of ' * (name in tables)}{name}.csv" for name in release.tables if name in cut
     ]
-    model = None if release.model is None or cut & set(release.model) else result.model
+    # A spline's last knot is the longest follow-up, which may be one patient's.
+    knots_shared = basis.followed_for(max(listed(result.model, "knots"), default=0))
+    whole = release.model is not None and knots_shared and not cut & set(release.model)
+    model = result.model if whole else None
     if model is not None:
         files["model.json"] = json_bytes(model)
     elif result.model is not None:

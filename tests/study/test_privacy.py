@@ -7,7 +7,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-import tomli_w
+from study.releasing import ANALYSES, LABEL, MIXED, released
 
 import stanprog
 from stanprog.core.commands import COMMANDS, function_of
@@ -19,50 +19,6 @@ from stanprog.study.plan import Job
 from stanprog.study.shareable import shared
 from stanprog.study.support import differ_by_few, rests_on_few, with_constant
 from stanprog.study.suppression import shared_tables, suppressed
-
-LABEL, VALUE = "POAG - sister of Xq", 87.6543
-MIXED = {"outcome": "rnfl", "family": "gaussian", "noise": "constant", "method": "ml"}
-# For each analysis: its simulated cohort, quick settings, and the options that take a column.
-ANALYSES = {
-    "rates": ("rnfl", 50, MIXED, ["describe", "covariates", "visit_covariates"]),
-    "backtest": ("rnfl", 50, MIXED | {"history": 3, "bootstrap": 0}, ["covariates"]),
-    "growth": ("atrophy", 50, {"method": "ml", "checks": False, "bootstrap": 0}, ["covariates"]),
-    "distribution": (
-        "sech",
-        80,
-        {"outcome": "md", "bootstrap": 0, "studies": False, "deconvolve": False},
-        ["by"],
-    ),
-    "structure": (
-        "paired",
-        40,
-        {"outcome": "ms", "structure": "rim_area", "method": "laplace", "longest_series": 3},
-        ["age"],
-    ),
-    "fields": ("pointwise", 16, {"field_points": "l"}, ["age"]),
-    "risk": (
-        "conversion",
-        150,
-        {"event": "ga", "predictors": "foci", "bootstrap": 0, "stability": 0, "folds": 3},
-        ["predictors"],
-    ),
-}
-
-
-@pytest.fixture(autouse=True)
-def without_software(monkeypatch):
-    monkeypatch.setattr("stanprog.study.release.software_files", dict)
-
-
-def released(folder, cohort, *analyses):
-    """The release's files as text."""
-    folder.mkdir(exist_ok=True)
-    cohort.to_csv(folder / "eyes.csv", index=False)
-    study = {"data": "eyes.csv", "analysis": list(analyses)}
-    (folder / "study.toml").write_text(tomli_w.dumps(study))
-    stanprog.release(folder / "study.toml", folder / "release", jobs=1, progress=False)
-    paths = [path for path in (folder / "release").rglob("*") if path.is_file()]
-    return {path.relative_to(folder / "release").as_posix(): path.read_text() for path in paths}
 
 
 def rates(folder, cohort, **options):
@@ -76,38 +32,6 @@ def first(cohort, patients):
 @pytest.fixture
 def cohort():
     return stanprog.simulate("rnfl", 50)
-
-
-@pytest.mark.parametrize("command", ANALYSES)
-def test_a_label_and_a_value_planted_in_a_few_patients_are_never_released(command, tmp_path):
-    kind, eyes, settings, options = ANALYSES[command]
-    rng = np.random.default_rng(len(command))
-    cohort = stanprog.simulate(kind, eyes)
-    cohort["patient"] = "ID" + cohort["patient"].astype(str)
-    patient, names = pd.factorize(cohort["patient"])
-    uses = [{}, *({o: column} for o in options for column in ("diagnosis", "dose", "age"))]
-    succeeded = 0
-    for use in uses:
-        few = np.isin(patient, rng.choice(len(names), rng.integers(1, 5), replace=False))
-        planted = cohort.assign(
-            diagnosis=np.where(few, LABEL, np.where(patient % 2, "POAG", "OHT")),
-            dose=np.where(few, VALUE, 0),
-            age=np.where(few, VALUE, np.nan),
-        )
-        use = {o: f"{settings[o]} + {c}" if o in settings else c for o, c in use.items()}
-        try:
-            files = released(tmp_path, planted, {"command": command, **settings, **use})
-        except stanprog.InputError as error:
-            assert use and "describe" not in use, error
-            continue
-        succeeded += 1
-        text = "\n".join([*files, *files.values()])
-        assert "sister" not in text and "87.654" not in text, use
-        assert not [name for name in names if name in text]
-        if table := files.get(f"results/{command}/baseline.csv"):
-            assert "\nage," not in table and "\ndose," not in table, use
-        assert "covariates" not in "".join(use)
-    assert succeeded
 
 
 def test_only_the_columns_that_the_study_names_are_released(cohort, tmp_path):
@@ -227,7 +151,7 @@ def test_an_arm_or_a_change_of_slope_needs_five_patients_with_follow_up(cohort, 
 
 def test_a_mean_age_at_onset_or_a_remainder_of_groups_needs_five_patients(tmp_path):
     for command, option, message in (("growth", "age", "recorded"), ("distribution", "by", "out")):
-        kind, eyes, settings, _ = ANALYSES[command]
+        kind, eyes, settings = ANALYSES[command]
         cohort = stanprog.simulate(kind, eyes)
         few, site = first(cohort, 2), pd.factorize(cohort["patient"])[0] % 2
         cohort = cohort.assign(age=np.where(few, 70 + site, np.nan), by=np.where(few, np.nan, site))
@@ -251,6 +175,14 @@ def test_the_flow_and_the_summary_give_no_small_rule_or_censored_count(cohort, t
     assert not [key for key in summary if "censor" in key]
     flow = pd.read_csv(tmp_path / "release/results/rates/flow.csv")
     assert flow["visits"].tolist() == [len(cohort) - 1, summary["visits"]]
+
+
+@pytest.mark.parametrize("patients", [4, 5])
+def test_a_curves_model_does_not_give_the_longest_follow_up_of_a_few(cohort, tmp_path, patients):
+    last = first(cohort, patients) & ~cohort.duplicated(["patient", "eye"], keep="last")
+    files = rates(tmp_path, cohort.assign(years=cohort["years"].mask(last, 13.7531)), curve=2)
+    assert ("13.7531" in "".join(files.values())) == (patients == 5)
+    assert "results/rates/curve.csv" in files
 
 
 def test_a_share_of_a_few_eyes_is_withheld_with_its_complement():
@@ -355,7 +287,7 @@ def scrambled(value, rng, per_eye):
 
 
 def figures_of_single_eyes(command):
-    kind, eyes, settings, _ = ANALYSES[command]
+    kind, eyes, settings = ANALYSES[command]
     result = function_of(command)(stanprog.simulate(kind, eyes), **settings, jobs=1)
     parts = {"tables": result.tables, "details": result.details}
     counts = {result.summary[key] for key in ("patients", "eyes", "visits")}
@@ -365,7 +297,7 @@ def figures_of_single_eyes(command):
 
 
 @pytest.mark.parametrize(
-    "command", [c for c in ANALYSES if COMMANDS[c].release.figures] + ["rates"]
+    "command", [c for c in ANALYSES if COMMANDS[c].release.figures and c != "detection"]
 )
 def test_no_released_figure_of_a_small_cohort_moves_with_single_eyes(command):
     moving = figures_of_single_eyes(command)

@@ -48,7 +48,6 @@ RELEASE = Release(
         **QUESTION_TABLES,
     },
     figures={"curve": ("curve",), **QUESTION_FIGURES},
-    visit_terms=("visit_covariates", "rate_covariates"),
     eye_terms=("covariates", "by", "arm"),
     histograms={"slopes": Histogram("eyes", "slope", "Rate of change per year")},
     summary=(

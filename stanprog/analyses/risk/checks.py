@@ -7,10 +7,11 @@ import pandas as pd
 
 from stanprog.analyses.risk.options import RiskOptions
 from stanprog.analyses.risk.pairs import Pairs, Question
-from stanprog.analyses.risk.predictors import MIN_PATIENTS, Predictor, names, on_separate_clocks
+from stanprog.analyses.risk.predictors import Predictor, names, on_separate_clocks
 from stanprog.analyses.risk.roc import concordance
 from stanprog.analyses.risk.tree import CODES, MISSING
 from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.core.errors import InputError, counted, listing
 from stanprog.visits.covariates import MAX_COLUMNS
 from stanprog.visits.files import Source
@@ -100,7 +101,7 @@ def predictor_notes(predictors: Sequence[Predictor], idle: Flags) -> list[str]:
     notes = []
     if pooled := [predictor for predictor in predictors if predictor.pooled]:
         notes.append(
-            f"In {names(pooled)}, categories with fewer than {MIN_PATIENTS} patients, or beyond "
+            f"In {names(pooled)}, categories with fewer than {LEAST_PATIENTS} patients, or beyond "
             f"the {MAX_COLUMNS} commonest, count as missing."
         )
     if carried := [predictor for predictor in predictors if predictor.carried]:

@@ -13,13 +13,12 @@ import pandas as pd
 from stanprog.analyses.risk.options import RiskOptions
 from stanprog.analyses.risk.tree import CODES, MISSING
 from stanprog.core.arrays import Floats, Ints
+from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.core.errors import InputError, listing
 from stanprog.visits.covariates import MAX_COLUMNS, Term, parse_terms
 from stanprog.visits.header import normal
 from stanprog.visits.table import Visits
 
-# A category needs this many patients, so that no rule can single one out.
-MIN_PATIENTS = 5
 MAX_PREDICTORS = 500
 PATIENTS_TO_JUDGE = 300
 _DATE = r"\d{4}-\d\d-\d\d.*|\d\d?[-/.]\w{1,3}[-/.]\d{2,4}"
@@ -54,7 +53,7 @@ class Predictor:
             binary = bool(np.isin(known, (0, 1)).all())
             return dataclasses.replace(self, cuts=round_cuts(known), binary=binary)
         patients = pd.Series(patient).groupby(values.to_numpy()).nunique()
-        common = patients[patients >= MIN_PATIENTS].nlargest(MAX_COLUMNS).index
+        common = patients[patients >= LEAST_PATIENTS].nlargest(MAX_COLUMNS).index
         levels = sorted(common, key=str.casefold)
         return dataclasses.replace(self, levels=levels, pooled=len(levels) < len(patients))
 
@@ -119,7 +118,7 @@ def on_separate_clocks(visits: Visits) -> bool:
     for one, other in zip(eyes[::2], eyes[1::2], strict=True):
         shift, count = np.unique(np.subtract.outer(one, other).round(6), return_counts=True)
         shifted += count.max() >= max(4, 2 * count[shift == 0].sum())
-    return shifted >= max(MIN_PATIENTS, len(eyes) / 20)
+    return shifted >= max(LEAST_PATIENTS, len(eyes) / 20)
 
 
 def read_values(visits: Visits, predictor: Predictor, fellow: Ints) -> pd.Series:
