@@ -4,10 +4,12 @@ import dataclasses
 
 import numpy as np
 
+from stanprog.core.arrays import Floats
 from stanprog.core.errors import FitError
 from stanprog.engine import cmdstan
 from stanprog.engine.context import progress
 from stanprog.engine.mode import find_mode
+from stanprog.mixed.blocks import Sites
 from stanprog.mixed.kernel.censored import find_sites, first_sites
 from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.program import Program
@@ -22,20 +24,25 @@ def with_sites(program: Program, use_prior: bool) -> Program:
     cohort, variant = program.cohort, program.variant
     if not (side := variant.censored(cohort.outcome)).any():
         return program
-    sites = first_sites(side, cohort)
-    with progress("Weighing the censored visits"):
-        target = dataclasses.replace(program, sites=sites).target()
-        mode = find_mode(target, use_prior=use_prior, tolerance=1)
+    target = program.target()
+
+    def at(point: Floats, sites: Sites | None) -> Program:
+        population = Population(variant, program.report(target.named(point[None])))
+        sites = find_sites(population, cohort, sites or first_sites(side, cohort), SWEEPS_PER_ROUND)
+        return dataclasses.replace(program, sites=sites, start=point)
+
+    with progress("Allowing for the censored visits"):
+        # The first sites are never fitted: they would give some eyes no noise at all.
+        ready = at(target.each("start"), None)
+        mode = find_mode(ready.target(), use_prior=use_prior, tolerance=1)
         point = mode.point
         precision = np.linalg.inv(mode.covariance[np.ix_(~mode.flat, ~mode.flat)])
         for _ in range(ROUNDS):
-            population = Population(variant, program.report(target.named(point[None])))
-            sites = find_sites(population, cohort, sites, SWEEPS_PER_ROUND)
-            program = dataclasses.replace(program, sites=sites, start=point)
-            before, point = point, cmdstan.optimise(program.target(), point, use_prior, 0.001)
+            ready = at(point, ready.sites)
+            before, point = point, cmdstan.optimise(ready.target(), point, use_prior, 0.001)
             move = target.unconstrain(point) - target.unconstrain(before)
             if move[~mode.flat] @ precision @ move[~mode.flat] < SETTLED:
-                return dataclasses.replace(program, start=point)
+                return dataclasses.replace(ready, start=point)
     raise FitError(
         f"With {abs(side).mean():.0%} of the visits censored, the fit did not settle. Leave out "
         "the eyes that never leave the limit, or try --noise constant."

@@ -80,7 +80,7 @@ def _updated(at: Cohort, matrices: Matrices, sites: Sites, chunk: Chunk) -> Summ
     total = noise + free_variance
     z = side * (at.outcome[rows] - free_mean) / np.sqrt(total)
     log_chance = special.log_ndtr(z)
-    hazard = np.exp(-z * z / 2 - log_chance) / np.sqrt(2 * np.pi)
+    hazard = np.sqrt(2 / np.pi) / special.erfcx(-z / np.sqrt(2))
     true_mean = free_mean - side * hazard * free_variance / np.sqrt(total)
     true_variance = free_variance * (
         1 - np.clip(hazard * (hazard + z), 0, 1) * free_variance / total
