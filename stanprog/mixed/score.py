@@ -36,7 +36,10 @@ def score_eyes(model: RatesModel, request: Request) -> Scored:
     if until is not None and request.times is None:
         summaries.append(partial(forecaster.years_until, until))
     found = population.summarise(
-        history, summaries, "Scoring the eyes", rows_per_eye=len(future.eye) // history.eyes
+        history,
+        summaries,
+        "Estimating the rates",
+        rows_per_eye=len(future.eye) // history.eyes,
     )
     eyes = eye_table(request.visits.eyes, population, history, found, model.judgement)
     eyes = eyes.assign(**{name: found[name] for name in found if name.startswith("years_until")})

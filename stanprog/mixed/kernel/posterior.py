@@ -145,18 +145,24 @@ class Population:
         mean_rates = variant.design.mean_rates(cohort)
         _ = cohort.starts, variant.same_day and cohort.same_day  # Found once, before the threads.
 
-        def summarise_block(eyes: Ints) -> list[Summary]:
-            block = Block.of(cohort, matrices, eyes, variant.same_day, sites)
-            chunks = self._chunks(block, origin, mean_rates)
-            return [{n: v for s in summaries for n, v in s(chunk).items()} for chunk in chunks]
+        by_eye: dict[str, Floats] = {}
+        by_row: dict[str, list[tuple[Ints, Floats]]] = {}
 
-        parts = [part for sides in spread(summarise_block, blocks, label, "here") for part in sides]
-        joined = {}
-        for name in parts[0]:
-            places = np.concatenate([part[name][0] for part in parts])
-            values = np.concatenate([part[name][1] for part in parts], axis=-1)
-            joined[name] = values[..., np.argsort(places)]
-        return joined
+        def summarise_block(eyes: Ints) -> None:
+            block = Block.of(cohort, matrices, eyes, variant.same_day, sites)
+            for chunk in self._chunks(block, origin, mean_rates):
+                for name, (places, values) in (i for s in summaries for i in s(chunk).items()):
+                    if places is not chunk.eyes:
+                        by_row.setdefault(name, []).append((places, values))
+                        continue
+                    # These go straight to their place: a registry has no room for a second copy.
+                    if name not in by_eye:
+                        shape = *values.shape[:-1], cohort.eyes
+                        by_eye.setdefault(name, np.empty(shape, values.dtype))
+                    by_eye[name][..., places] = values
+
+        spread(summarise_block, blocks, label, "here")
+        return by_eye | {name: _joined(parts) for name, parts in by_row.items()}
 
     def _chunks(self, block: Block, origin: float, mean_rates: Floats) -> list[Chunk]:
         """One for each side of the block's clusters."""
@@ -210,6 +216,11 @@ class Population:
         )
         normal = clusters(centre - (per_x * mean).T[..., None], np.concatenate(loadings, axis=2))
         return [([side], skewed_posterior(normal, skew, side, b)) for side in sides]
+
+
+def _joined(parts: list[tuple[Ints, Floats]]) -> Floats:
+    places, values = (np.concatenate(each, axis=-1) for each in zip(*parts, strict=True))
+    return values[..., np.argsort(places)]
 
 
 def _shift(coefficients: Floats, fixed: Floats) -> Floats:
