@@ -3,7 +3,8 @@
 Usage: python scripts/validate_default.py [STUDY ...]
 The simulated studies have 150 cohorts of 500 eyes each. One passes when the eyes' intervals
 cover 94 to 96%, and every other interval covers in at least 90% of the cohorts, the binomial
-bound at the 0.5% level. "fellows" needs the real cohorts in STANPROG_COHORTS, and passes under 10%.
+bound at the 0.5% level. "shares" holds the shares of eyes by rate to that mark, in all four kinds
+of cohort. "fellows" needs the real cohorts in STANPROG_COHORTS, and passes under 10%.
 """
 
 import os
@@ -14,15 +15,23 @@ import numpy as np
 import pandas as pd
 
 import stanprog
+from stanprog.engine.context import running
+from stanprog.mixed.estimate import estimate
+from stanprog.mixed.eyes import Judgement
+from stanprog.mixed.options import ModelOptions
+from stanprog.mixed.prepare import prepare
+from stanprog.mixed.shares import rate_shares
 
 COHORTS, PATIENTS = 150, 250
 QUIET = {"cache": False, "progress": False, "jobs": 1}
-SETTINGS = {"outcome": "md", "categories": (-0.5, -1), "chains": 2, "min_ess": 100, **QUIET}
-# The same-day share, the first visit's offset, the correlation of fellow eyes' slopes, and skew.
+SETTINGS = {"outcome": "md", "chains": 2, "min_ess": 100, **QUIET}
+# The same-day share, the first visit's offset, the correlation of fellow eyes' slopes, and the
+# shape of the true rates.
 STUDIES = {
-    "effects": (0.47, -0.35, 0.5, False),
-    "none": (0, 0, 0, False),
-    "skewed": (0.47, -0.35, 0.5, True),
+    "effects": (0.47, -0.35, 0.5, "normal"),
+    "none": (0, 0, 0, "normal"),
+    "skewed": (0.47, -0.35, 0.5, "skewed"),
+    "mixture": (0.47, -0.35, 0.5, "mixture"),
 }
 
 
@@ -35,15 +44,18 @@ def alike(rng, correlation, *shape):
     return np.sqrt(correlation) * both + np.sqrt(1 - correlation) * own
 
 
-def true_slopes(rng, patients, correlation, skewed):
+def true_slopes(rng, patients, correlation, shape):
     z = alike(rng, correlation, patients)
-    return 0.25 - 0.4 * np.exp(0.7 * z) if skewed else -0.25 + 0.38 * z
+    if shape == "mixture":  # A fifth of the eyes are fast, and the rest nearly stable.
+        fast = alike(rng, correlation, patients) < -0.8416
+        return np.where(fast, -1.1 + 0.4 * z, -0.1 + 0.15 * z)
+    return 0.25 - 0.4 * np.exp(0.7 * z) if shape == "skewed" else -0.25 + 0.38 * z
 
 
-def simulate(rng, share, offset, correlation, skewed):
+def simulate(rng, share, offset, correlation, shape):
     """Four to nine visits at irregular times, with log-normal noise SDs around 1.2 dB."""
     slope, level = (
-        true_slopes(rng, PATIENTS, correlation, skewed),
+        true_slopes(rng, PATIENTS, correlation, shape),
         -5 + 4 * alike(rng, 0.6, PATIENTS),
     )
     years = np.cumsum(rng.uniform(0.4, 1.6, (PATIENTS, 1, 9)), axis=2)
@@ -57,38 +69,69 @@ def simulate(rng, share, offset, correlation, skewed):
     return pd.DataFrame(columns | {"md": md[kept], "simulated": True}), slope.ravel()
 
 
+def numbered(name, number):
+    return simulate(np.random.default_rng([list(STUDIES).index(name), number]), *STUDIES[name])
+
+
+def many_slopes(name):
+    return true_slopes(np.random.default_rng(0), 2_000_000, *STUDIES[name][2:])
+
+
 def one_cohort(name, number, truth):
-    visits, slopes = simulate(
-        np.random.default_rng([list(STUDIES).index(name), number]), *STUDIES[name]
-    )
+    visits, slopes = numbered(name, number)
     fit = stanprog.fit_rates(visits, seed=number, calibrate=False, **SETTINGS)
     shared, own = (fit.draws[f"{level}_slope_scale"] ** 2 for level in ("patient", "eye"))
     fellows = shared / (shared + own)
     found = {
         **fit.population.set_index("parameter")[["estimate", "lower", "upper"]].T,
-        **fit.shares.set_index("category").T,
         "fellow_correlation": [fellows.mean(), *np.quantile(fellows, [0.025, 0.975])],
         "mean_rate": [fit.summary[f"mean_eye_slope{end}"] for end in ("", "_lower", "_upper")],
     }
     covered = pd.Series(slopes).between(fit.eyes["slope_lower"], fit.eyes["slope_upper"]).mean()
     rows = {"eyes": (np.nan, covered), "converged": (np.nan, fit.converged)}
     for quantity, value in truth.items():
-        estimate, lower, upper = found[quantity]
-        rows[quantity] = estimate, lower <= value <= upper
+        middle, lower, upper = found[quantity]
+        rows[quantity] = middle, lower <= value <= upper
     return pd.DataFrame(rows, ["estimate", "covered"], dtype=float).T
 
 
 def simulated(name):
-    share, offset, correlation, skewed = STUDIES[name]
-    slopes = true_slopes(np.random.default_rng(0), 2_000_000, correlation, skewed)
-    shares = np.histogram(slopes, [-np.inf, -1, -0.5, 0, np.inf])[0] / slopes.size
+    (share, offset, correlation, _), slopes = STUDIES[name], many_slopes(name)
     truth = {"same_day_share": share, "first_visit": offset, "mean_rate": slopes.mean()}
-    truth |= dict(zip(["fast", "moderate", "slow", "improving"], shares, strict=True))
     if correlation:  # A correlation of 0 is on the boundary, where no interval can reach.
         truth["fellow_correlation"] = np.corrcoef(slopes.T)[0, 1]
     table = sum(one_cohort(name, number, truth) for number in range(COHORTS)) / COHORTS
     print(name, table.assign(truth=pd.Series(truth)).round(3), sep="\n", flush=True)
     return 0.94 <= table["covered"]["eyes"] <= 0.96 and table["covered"].min() >= 0.9
+
+
+def fitted(visits, **settings):
+    """The population and the cohort of `fit_rates`, without the cost of scoring the eyes."""
+    options = ModelOptions.given(settings | QUIET)
+    with running(options):
+        prepared = prepare(visits, options)
+        variant = prepared.variant(options.family[0])
+        return estimate(prepared.cohort, variant, options), prepared.cohort
+
+
+def shares():
+    """By maximum likelihood, since the shares take only one value of each parameter from a fit."""
+    judgement, passed = Judgement(categories=(0.5, 1)), True
+    for name in STUDIES:
+        slopes, rows = many_slopes(name), []
+        truth = np.histogram(slopes, [-np.inf, *judgement.edges, np.inf])[0] / slopes.size
+        for number in range(COHORTS):
+            fit, cohort = fitted(numbered(name, number)[0], outcome="md", method="ml")
+            share, lower, upper = rate_shares(fit.population, cohort, judgement).T
+            rows.append([truth, share, upper - lower, (lower <= truth) & (truth <= upper)])
+        table = pd.DataFrame(
+            np.mean(rows, axis=0).T,
+            ["fast", "moderate", "slow", "improving"],
+            ["truth", "estimate", "width", "covered"],
+        )
+        print(name, table.round(3), sep="\n", flush=True)
+        passed &= table["covered"].min() >= 0.9
+    return passed
 
 
 def fellows():
@@ -122,5 +165,6 @@ def fellows():
 
 
 if __name__ == "__main__":
-    names = sys.argv[1:] or [*STUDIES, "fellows"]
-    sys.exit(not all([fellows() if name == "fellows" else simulated(name) for name in names]))
+    others = {"shares": shares, "fellows": fellows}
+    names = sys.argv[1:] or ["effects", "none", "skewed", *others]
+    sys.exit(not all([others[name]() if name in others else simulated(name) for name in names]))

@@ -9,11 +9,8 @@ import sys
 import numpy as np
 import pandas as pd
 from scipy import stats
+from validate_default import fitted
 
-from stanprog.engine.context import running
-from stanprog.mixed.estimate import estimate
-from stanprog.mixed.options import ModelOptions
-from stanprog.mixed.prepare import prepare
 from stanprog.mixed.simulate import RNFL, draw_effects
 
 PATIENTS, YEARS = 100, np.arange(8.0)
@@ -27,7 +24,6 @@ MODELS = {"nested": {}, "--nest eye": {"nest": "eye"}}
 SETTINGS = {"outcome": "rnfl", "covariates": "exposed", "chains": 2, "min_ess": 100}
 # The simulated noise has neither effect.
 SETTINGS |= {"same_day": False, "first_visit": False}
-RUN = {"jobs": 1, "cache": False, "progress": False}
 
 
 def simulate(seed):
@@ -43,11 +39,7 @@ def simulate(seed):
 
 
 def one_fit(data, seed, model):
-    """The population table of `fit_rates`, without the cost of scoring the eyes."""
-    options = ModelOptions.given(SETTINGS | RUN | MODELS[model] | {"seed": seed})
-    with running(options):
-        prepared = prepare(data, options)
-        fit = estimate(prepared.cohort, prepared.variant(options.family[0]), options)
+    fit = fitted(data, seed=seed, **SETTINGS, **MODELS[model])[0]
     row = fit.table.set_index("parameter").loc["slope:exposed"]
     return {
         "model": model,

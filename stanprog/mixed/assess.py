@@ -4,7 +4,6 @@ import dataclasses
 from functools import partial
 
 import numpy as np
-from scipy import special
 
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
@@ -24,7 +23,7 @@ from stanprog.visits.cohort import Cohort
 
 
 def assess(found: Estimate, cohort: Cohort, judgement: Judgement) -> Bundle:
-    """The columns of `summarise_eyes`, with `mean_slope` and `shares` as estimates and limits.
+    """The columns of `summarise_eyes`, with `mean_slope` as an estimate and its limits.
 
     The entries `*_by_draw` and `patient_log_likelihood` serve other averages. A Bayesian fit adds
     `waic`, and each patient's `elpd` and `pareto_k`.
@@ -33,61 +32,40 @@ def assess(found: Estimate, cohort: Cohort, judgement: Judgement) -> Bundle:
     def compute() -> Bundle:
         population, variant = found.population, found.variant
         sites = population.sites(cohort)
-        own: list[Summariser] = [partial(summarise_eyes, judgement), partial(_below, judgement)]
+        own: list[Summariser] = [partial(summarise_eyes, judgement)]
         by_draw: list[Summariser] = [partial(_by_draw, judgement), log_likelihoods]
         if found.draws:
             own += [*by_draw, partial(waic_terms, cohort, variant.design.matrices(cohort), variant)]
-        eyes: Bundle = population.summarise(cohort, own, "Scoring the eyes", sites)
+        eyes: Bundle = population.summarise(cohort, own, "Estimating the rates", sites)
+        if not found.draws:
+            eyes |= Population(variant, found.wide).summarise(cohort, by_draw, sites=sites)
+        pointwise = by_patient(cohort.patient, eyes.pop("log_likelihood"))
         if found.draws:
             eyes["waic"] = float(-2 * eyes["waic"].sum())
-            program, by_eye = Program(cohort, variant, PRIORS, sites=sites), eyes["log_likelihood"]
-            eyes["elpd"], eyes["pareto_k"] = leave_patient_out(program, found.draws, by_eye)
-        else:
-            eyes |= Population(variant, found.wide).summarise(cohort, by_draw, sites=sites)
-        return _with_averages(eyes, cohort, judgement)
+            program = Program(cohort, variant, PRIORS, sites=sites)
+            eyes["elpd"], eyes["pareto_k"] = leave_patient_out(program, found.draws, pointwise)
+        slopes = eyes["slope"], eyes["slope_by_draw"].mean(axis=1, dtype=float)
+        mean = Average.of(*slopes, cohort.patient, pointwise)
+        return eyes | {"patient_log_likelihood": pointwise, "mean_slope": list(mean.interval())}
 
     ingredients = [cohort, found.variant, found.few, found.wide, found.draws, judgement]
     return cached("eyes", ingredients, compute)[0]
 
 
-def _below(judgement: Judgement, chunk: Chunk) -> Summary:
-    rate = chunk.rate()
-    return {"below": (chunk.eyes, np.array([rate.cdf(edge) for edge in judgement.edges]))}
-
-
 def _by_draw(judgement: Judgement, chunk: Chunk) -> Summary:
-    """Slopes, and totals of chances, under each draw.
+    """How the eyes' slopes and effects vary with the draw.
 
-    Only the totals' variation counts, so normal components serve.
+    They are most of a large fit's memory, and single precision serves for deviations.
     """
-    weight, centre, variance, _ = rate = chunk.rate_by_draw()
-    kept = weight > 1e-4
-    draw, draws = np.nonzero(kept)[1], weight.shape[1]
-    share, middle, sd = weight[kept], centre[kept], np.sqrt(variance[kept])
-    totals = [
-        np.bincount(draw, share * special.ndtr((e - middle) / sd), draws) for e in judgement.edges
-    ]
+    rate = chunk.rate_by_draw()
     effects = [chunk.effect_by_draw(effect) for effect in range(len(chunk.own.mean))]
     found = {"slope_by_draw": rate.mean(), "effects_by_draw": np.array([e.mean() for e in effects])}
     if len(effects) > CHANGE:
         faster = effects[CHANGE].cdf(0)
         found["p_slowed_by_draw"] = 1 - faster if judgement.direction > 0 else faster
-    return {name: (chunk.eyes, values) for name, values in found.items()} | {
-        "totals": (chunk.eyes[:1], np.array(totals)[..., None])
-    }
-
-
-def _with_averages(eyes: Bundle, cohort: Cohort, judgement: Judgement) -> Bundle:
-    below_by_draw = eyes.pop("totals").sum(axis=-1) / cohort.eyes
-    log_likelihood = by_patient(cohort.patient, eyes.pop("log_likelihood"))
-    eyes["patient_log_likelihood"] = log_likelihood
-    average = partial(Average.of, patient=cohort.patient, log_likelihood=log_likelihood)
-    chances = (np.diff(b, axis=0, prepend=0, append=1) for b in (eyes.pop("below"), below_by_draw))
-    shares = [average(*both).share_interval() for both in zip(*chances, strict=True)]
-    mean_slope = average(eyes["slope"], eyes["slope_by_draw"].mean(axis=1)).interval()
-    return eyes | {
-        "mean_slope": list(mean_slope),
-        "shares": np.array(shares[:: judgement.direction]),
+    return {
+        name: (chunk.eyes, (values - values.mean(axis=-2, keepdims=True)).astype(np.float32))
+        for name, values in found.items()
     }
 
 

@@ -62,32 +62,43 @@ class Average:
         return float(np.sqrt(sandwich + max(self.by_draw.var() - (self.indirect**2).sum(), 0)))
 
     @property
-    def _reach(self) -> float:
-        return float(special.stdtrit(max(len(self.direct) - 1, 1), 0.975)) * self.sd
+    def _margin(self) -> float:
+        return _multiplier(len(self.direct)) * self.sd
 
     def interval(self) -> tuple[float, float, float]:
-        return self.estimate, self.estimate - self._reach, self.estimate + self._reach
+        return self.estimate, self.estimate - self._margin, self.estimate + self._margin
 
     def ratio(self, other: Average) -> tuple[float, float, float]:
         """With Fieller's limits, which do not exist when `other` could be 0."""
         ratio = self.estimate / other.estimate
-        # Around the estimate: the ratios r for which self - r other is within reach of 0.
+        # Around the estimate: the ratios r for which self - r other is within its margin of 0.
         rest = self - other * ratio
-        spare = other.estimate**2 - other._reach**2
+        spare = other.estimate**2 - other._margin**2
         if not spare > 0:
             return ratio, np.nan, np.nan
-        cross = ((rest + other)._reach ** 2 - (rest - other)._reach ** 2) / 4
-        root = np.sqrt(cross**2 + spare * rest._reach**2)
+        cross = ((rest + other)._margin ** 2 - (rest - other)._margin ** 2) / 4
+        root = np.sqrt(cross**2 + spare * rest._margin**2)
         return ratio, ratio - (cross + root) / spare, ratio - (cross - root) / spare
 
     def share_interval(self) -> tuple[float, float, float]:
-        """Jeffreys's interval, for a count of independent eyes that would be as precise."""
-        share = min(max(self.estimate, 0), 1)
-        count = share * (1 - share) * (Z / max(self._reach, 1e-150)) ** 2
-        count = count or len(self.direct)
-        shapes = count * share + 0.5, count * (1 - share) + 0.5
-        lower, upper = special.betaincinv(*shapes, [0.025, 0.975])
-        return share, min(lower, share), max(upper, share)
+        return share_interval(self.estimate, self.sd, len(self.direct))
+
+
+def _multiplier(patients: int) -> float:
+    """Standard errors from an estimate to its 95% limits, by Student's t."""
+    return float(special.stdtrit(max(patients - 1, 1), 0.975))
+
+
+def share_interval(
+    share: float, sd: float, patients: int, most: float = np.inf
+) -> tuple[float, float, float]:
+    """Jeffreys's interval for a count among as many eyes as give this SD, but at most `most`."""
+    share = min(max(share, 0), 1)
+    count = share * (1 - share) * (Z / max(_multiplier(patients) * sd, 1e-150)) ** 2
+    count = min(count or patients, most)
+    shapes = count * share + 0.5, count * (1 - share) + 0.5
+    lower, upper = special.betaincinv(*shapes, [0.025, 0.975])
+    return share, min(lower, share), max(upper, share)
 
 
 def by_patient(patient: Ints, by_eye: Floats) -> Floats:

@@ -56,15 +56,15 @@ def log_likelihoods(chunk: Chunk) -> Summary:
 
 
 def leave_patient_out(
-    program: Program, draws: dict[str, Floats], by_eye: Floats
+    program: Program, draws: dict[str, Floats], pointwise: Floats
 ) -> tuple[Floats, Floats]:
     """Each patient's expected log predictive density, and Pareto k (NaN where not needed).
 
-    `by_eye` is the marginal log-likelihood at the population's representative draws.
+    `pointwise` is each patient's log-likelihood at the population's representative draws.
     """
     cohort = program.cohort
-    pointwise = by_patient(cohort.patient, by_eye)
-    elpd = np.log(len(pointwise)) - special.logsumexp(-pointwise, axis=0)
+    least = pointwise.min(axis=0)
+    elpd = least - np.log(sum(np.exp(least - draw) for draw in pointwise) / len(pointwise))
     pareto_k = np.full(len(elpd), np.nan)
     influential = pointwise.var(axis=0) > INFLUENTIAL
     if influential.any():

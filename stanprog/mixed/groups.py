@@ -40,7 +40,7 @@ class Means:
         patient = self.cohort.patient[members]
         log_likelihood = self.assessed["patient_log_likelihood"]
         return Average.of(
-            values[members], by_draw[:, members].mean(axis=1), patient, log_likelihood
+            values[members], by_draw[:, members].mean(axis=1, dtype=float), patient, log_likelihood
         )
 
     def of_population(self, by_draw: Floats) -> Average:

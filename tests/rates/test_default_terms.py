@@ -76,7 +76,7 @@ def test_the_headline_is_the_same_whatever_the_reference_category(fields):
 
 @pytest.mark.parametrize("method", ["auto", "ml"])
 def test_a_gaussian_cohorts_mean_and_shares_are_the_populations(method):
-    """There the mean rate is `slope`, and the shares are areas under a normal curve."""
+    """There the mean rate is `slope`, and the shares' intervals hold the normal curve's areas."""
     truth = {name: value for name, value in RNFL.items() if not name.endswith("df")}
     cohort = simulate_cohort(2000, 1, truth, "gaussian")
     options = {"family": "gaussian", "noise": "constant", "categories": (-0.5, -1)}
@@ -89,9 +89,9 @@ def test_a_gaussian_cohorts_mean_and_shares_are_the_populations(method):
     curve = stats.norm(p["slope"], np.hypot(p["eye_slope_scale"], p["patient_slope_scale"]))
     shares = fit.shares.set_index("category")
     assert list(shares.index) == ["fast", "moderate", "slow", "improving"]
-    np.testing.assert_allclose(
-        shares["share"], np.diff(curve.cdf([-99, -1, -0.5, 0, 99])), atol=0.01
-    )
+    areas = pd.Series(np.diff(curve.cdf([-99, -1, -0.5, 0, 99])), shares.index)
+    assert areas.between(shares["lower"], shares["upper"]).all()
+    assert shares["share"]["fast"] == pytest.approx(areas["fast"], abs=0.03)
     assert shares["share"].sum() == pytest.approx(1)
 
 

@@ -19,6 +19,7 @@ from stanprog.mixed.model import RatesModel, case_mix, forecast_limits
 from stanprog.mixed.outcomes import for_each_outcome
 from stanprog.mixed.prepare import Prepared, prepare
 from stanprog.mixed.questions import answer, cohort_tables
+from stanprog.mixed.shares import rate_shares
 from stanprog.mixed.simulate import simulate_rnfl
 from stanprog.mixed.stored_visits import stored_visits
 from stanprog.mixed.trial import true_rates
@@ -54,6 +55,7 @@ def _fit_one(data: Source, **options: Any) -> Result:
         family = comparison["family"][0]
         best, model = fits[family], _model(prepared, fits[family], assessed[family], judgement)
         fitted = fitted_values(best, cohort, assessed[family])
+        shares = rate_shares(best.population, cohort, judgement)
         answers = answer(prepared, best, assessed[family], fitted, chosen.univariable, chosen.at)
 
     eyes = eye_table(visits.eyes, best.population, cohort, assessed[family], judgement)
@@ -82,7 +84,7 @@ def _fit_one(data: Source, **options: Any) -> Result:
         tables={
             "population": best.table,
             "eyes": eyes,
-            "shares": share_table(assessed[family]["shares"], judgement),
+            "shares": share_table(shares, judgement),
             **answers.tables,
             "comparison": comparison,
             "categories": category_table(rates, judgement),
