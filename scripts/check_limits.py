@@ -15,7 +15,6 @@ from pathlib import Path
 
 import numpy as np
 import openpyxl
-import pandas as pd
 import pyarrow as pa
 import pyarrow.csv
 import pyarrow.parquet
@@ -42,7 +41,9 @@ CASES = {
     "too_long.rds": (700_000, 10),
 }
 READ = """
-import sys, time
+import os, sys, time
+# As the command line does.
+os.environ.update(ARROW_DEFAULT_MEMORY_POOL="system", OPENBLAS_NUM_THREADS="1")
 from stanprog.core.errors import InputError
 from stanprog.visits.options import CohortOptions
 from stanprog.visits.reading import read_visits
@@ -106,7 +107,7 @@ WRITERS = {
     ".csv": pyarrow.csv.write_csv,
     ".parquet": pyarrow.parquet.write_table,
     ".xlsx": write_workbook,
-    ".dta": lambda table, path: pd.DataFrame.to_stata(table.to_pandas(), path, write_index=False),
+    ".dta": lambda table, path: table.to_pandas().to_stata(path, write_index=False),
     ".sav": lambda table, path: pyreadstat.write_sav(table.to_pandas(), path),
     ".xpt": lambda table, path: pyreadstat.write_xport(table.to_pandas(), path),
     ".rds": write_rds,

@@ -86,7 +86,7 @@ def finds(rng: np.random.Generator, kind: str, error: str) -> bool:
 
 
 def main(folder: Path, cohorts: int) -> None:
-    rng, each = np.random.default_rng(1), range(cohorts)
+    rng, each = np.random.default_rng(2), range(cohorts)
     print(f"Of {cohorts} clean cohorts, those that lose a row")
     for kind, outcome in KINDS.items():
         print(
@@ -113,4 +113,4 @@ def main(folder: Path, cohorts: int) -> None:
 
 
 if __name__ == "__main__":
-    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 100)
+    main(Path(sys.argv[1]), int(sys.argv[2]) if len(sys.argv) > 2 else 200)

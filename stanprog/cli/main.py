@@ -55,6 +55,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _set_up_process() -> None:
     """Settings that suit a short process of our own, and not a caller's."""
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Idle BLAS threads only slow the start.
+    # Arrow's own allocator reserves gigabytes that it never uses, and a job's cap counts them.
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")
     # Imports and figures make many objects and little garbage. Searching them for cycles,
     # as they are made and again at exit, takes a sixth of a fast command's time.
     gc.set_threshold(100_000)

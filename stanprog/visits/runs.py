@@ -1,5 +1,7 @@
 """Arrays that are sorted into runs, as visits are by eye and eyes by patient."""
 
+import itertools
+
 import numpy as np
 
 from stanprog.core.arrays import Flags, Floats, Ints
@@ -21,6 +23,12 @@ def ends(keys: np.ndarray) -> tuple[Ints, Ints]:
 def count_runs(keys: np.ndarray) -> int:
     """Of sorted keys, the number of distinct ones."""
     return int(np.count_nonzero(begins(keys)))
+
+
+def blocks(keys: np.ndarray, size: int) -> list[slice]:
+    """Whole runs of sorted keys, about `size` entries at a time, which bounds the memory used."""
+    edges = np.unique(np.searchsorted(keys, keys[::size]))
+    return [slice(*pair) for pair in itertools.pairwise([*edges, len(keys)])]
 
 
 def sorting(group: Ints, time: Floats) -> Ints:

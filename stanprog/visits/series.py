@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from stanprog.core.arrays import Flags, Floats, Ints
-from stanprog.visits.runs import begins, count_runs, ends
+from stanprog.visits.runs import begins, blocks, count_runs, ends
 
 # Years between two visits of an eye: those that can be doubted, and those that cannot be believed.
 LONG_GAP, IMPOSSIBLE_GAP = 5, 40
@@ -24,6 +24,7 @@ LEAST_SCORE = 10
 ORDINARY_SCORE = 6
 # The tail is fitted to the top quarter of the scores, but no more: more would make it too light.
 MOST_IN_TAIL = 300
+VISITS_AT_ONCE = 100_000
 DECIMAL_SLIPS = [10, 100, 1000, 0.1, 0.01, 0.001]
 
 
@@ -145,9 +146,19 @@ def _allowed(eye: Ints, time: Floats, values: Floats) -> tuple[Floats, Floats, F
     It spans the two nearest visits, carried along the cohort's trend, and at an end also the
     continuation of the eye's own.
     """
+    trend, middle = _trend(eye, time, values), float(np.median(values))
+    low, high, end = np.empty(len(eye)), np.empty(len(eye)), np.empty(len(eye), bool)
+    for own in blocks(eye, VISITS_AT_ONCE):
+        low[own], high[own], end[own] = _spanned(eye[own], time[own], values[own], trend, middle)
+    return low, high, end
+
+
+def _spanned(
+    eye: Ints, time: Floats, values: Floats, trend: float, middle: float
+) -> tuple[Floats, Floats, Flags]:
+    """`_allowed` for some eyes, given the cohort's `trend` and its `middle` value."""
     first, last = ends(eye)
     # Between an eye's ends the neighbours are the visits before and after.
-    trend = _trend(eye, time, values)
     drift = trend * np.diff(time)
     before, after = np.append(np.nan, values[:-1] + drift), np.append(values[1:] - drift, np.nan)
     low, high = np.minimum(before, after), np.maximum(before, after)
@@ -162,7 +173,6 @@ def _allowed(eye: Ints, time: Floats, values: Floats) -> tuple[Floats, Floats, F
     carried = ((near, trend), (second, trend), (near, slope))
     marks = np.array([values[at] + rate * (time[place] - time[at]) for at, rate in carried])
     # Of two visits that disagree, the more usual is believed.
-    middle = np.median(values)
     marks[:, pair & (np.abs(values[place] - middle) <= np.abs(values[near] - middle))] = np.nan
     low[place], high[place], end = marks.min(axis=0), marks.max(axis=0), np.zeros(len(eye), bool)
     end[place] = True
@@ -174,16 +184,20 @@ def _usual_departure(eye: Ints, departure: Floats, width: float) -> Floats:
 
     It is NaN for a visit that cannot be judged. `width` is the range of the measurements.
     """
-    judged = np.isfinite(departure)
+    known, unit = departure[np.isfinite(departure)], np.full(len(eye), np.nan)
+    cap = 2 * np.quantile(known, 0.9, method="lower") if len(known) else 0
+    if cap > 1e-9 * width:
+        usual = np.minimum(known, cap, out=known).mean()
+        for own in blocks(eye, VISITS_AT_ONCE):
+            unit[own] = _own_departure(eye[own] - eye[own.start], departure[own], usual, cap)
+    return unit
+
+
+def _own_departure(eye: Ints, departure: Floats, usual: float, cap: float) -> Floats:
     # The neighbour of an error departs too, by as much as the eye changes between two visits.
-    beside = np.pad(np.where(np.diff(eye) == 0, 1, 0), 1)
-    padded = np.pad(np.nan_to_num(departure), 1)
-    shadow = np.maximum(padded[:-2] * beside[:-1], padded[2:] * beside[1:])
-    cap = 2 * np.quantile(departure[judged], 0.9, method="lower") if judged.any() else 0
-    if cap <= 1e-9 * width:
-        return np.full(len(eye), np.nan)
-    usual = np.minimum(departure[judged], cap).mean()
-    judged &= shadow < np.maximum(2 * departure, LEAST_SCORE * usual)
+    beside, known = np.diff(eye) == 0, np.nan_to_num(departure)
+    shadow = np.maximum(np.append(0, known[:-1] * beside), np.append(known[1:] * beside, 0))
+    judged = shadow < np.maximum(2 * departure, LEAST_SCORE * usual)
     capped = np.where(judged, np.minimum(departure, 2 * cap), 0)
     others = np.bincount(eye, capped)[eye] - capped
     own = (2 * usual + others) / (1 + np.maximum(np.bincount(eye, judged)[eye], 1))

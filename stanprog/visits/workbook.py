@@ -1,5 +1,6 @@
 """A sheet of an Excel or OpenDocument workbook to a grid of cells."""
 
+import functools
 import itertools
 import re
 import zipfile
@@ -26,6 +27,7 @@ def read_workbook(
     merges = path.suffix.lower() != ".ods"
     with CalamineWorkbook.from_path(path) as book:
 
+        @functools.lru_cache(1)  # Each sheet may be at the limit, so they are not all kept.
         def load(title: str) -> CalamineSheet:
             if path.suffix.lower() in (".xlsx", ".xlsm") and zipfile.is_zipfile(path):
                 _check_unloaded(path, title)
@@ -34,9 +36,9 @@ def read_workbook(
             return loaded
 
         titles = [s.name for s in book.sheets_metadata if s.typ == SheetTypeEnum.WorkSheet]
-        sheets = {t: load(t) for t in titles if sheet is None or normal(t) == normal(sheet)}
-    tops = {title: _top(sheets[title]) if title in sheets else [] for title in titles}
-    chosen = sheets[choose_table(path, tops, key, sheet, time, baseline)]
+        wanted = [title for title in titles if sheet is None or normal(title) == normal(sheet)]
+        tops = {title: _top(load(title)) if title in wanted else [] for title in titles}
+        chosen = load(choose_table(path, tops, key, sheet, time, baseline))
     rows = chosen.to_python(skip_empty_area=False)
     header = find_header(rows[:HEADER_SEARCH], key)
     for (top, left), (bottom, _) in chosen.merged_cell_ranges if merges else ():

@@ -6,6 +6,7 @@ import pytest
 
 import stanprog
 from stanprog.core.errors import InputError
+from stanprog.visits import series
 from stanprog.visits.describe import baseline_table, usual_characteristics
 from stanprog.visits.options import CohortOptions
 from stanprog.visits.reading import read_visits
@@ -146,6 +147,15 @@ def test_the_simulators_lose_nothing(kind, outcome):
 )
 def test_real_cohorts_lose_nothing(real, name, outcome, time):
     assert not left_out(read(real / f"{name}.csv", outcome=outcome, time=time, time_unit=time))
+
+
+def test_a_large_cohort_is_judged_in_blocks_as_it_would_be_whole(monkeypatch):
+    visits = read(changed([11, 300], "rnfl", lambda y: y - 45), screen=False)
+    arrays = visits.eye, visits.time, visits.numbers("rnfl")
+    whole = series.spikes(*arrays)
+    monkeypatch.setattr(series, "VISITS_AT_ONCE", 7)
+    np.testing.assert_equal(vars(series.spikes(*arrays)), vars(whole))
+    assert np.flatnonzero(whole.errors).tolist() == [11, 300]
 
 
 def two_sites():
