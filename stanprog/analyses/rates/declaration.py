@@ -32,7 +32,9 @@ def _methods(summary: Facts, said: Facts) -> str:
     return (
         f"{text}{question_text(said)} The mean rate was the mean of the eyes' true slopes, with a "
         f"sandwich interval by patient. An eye was progressing when its slope was {said['worse']} "
-        f"than {said['threshold']} {rate_unit(unit)} with probability above {said['certainty']}."
+        f"than {said['threshold']} {rate_unit(unit)} with probability above {said['certainty']}. "
+        "The shares of eyes by true rate came from the fitted density of the rates, times a smooth "
+        "exponential tilt that was estimated from the eyes' series."
     )
 
 
