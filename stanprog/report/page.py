@@ -163,10 +163,3 @@ def cell(value: Any) -> str:
 
 def share(count: int, total: int) -> str:
     return f"{count:,} ({count / total:.1%})" if total else "0"
-
-
-def cloud(axes: Any, x: Any, y: Any, colour: str = COLOURS[0], **style: Any) -> None:
-    """A scatter plot on Matplotlib's axes, whose file stays small for any number of points."""
-    many = len(x) > 400
-    look = {"ms": 2 if many else 3.5, "alpha": 0.3 if many else 0.6, "mew": 0, "rasterized": many}
-    axes.plot(x, y, "o", color=colour, **(look | style))

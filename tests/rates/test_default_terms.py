@@ -9,7 +9,7 @@ import stanprog
 from stanprog.mixed.simulate import RNFL, simulate_cohort
 
 TERMS = {"same_day_share", "first_visit"}
-ML = {"outcome": "md", "method": "ml"}
+ML = {"outcome": "md", "method": "ml", "calibrate": False}
 
 
 @pytest.fixture(scope="module")

@@ -23,7 +23,7 @@ def cohort():
 )
 def test_default_model_recovers_the_truth_and_covers_the_eyes(kind, outcome, truth):
     cohort = stanprog.simulate(kind, 1500, 2)
-    fit = stanprog.fit_rates(cohort, outcome=outcome)
+    fit = stanprog.fit_rates(cohort, outcome=outcome, calibrate=False)
     population = fit.population.set_index("parameter")
     assert fit.converged and set(population.index) == set(truth)
     assert (((population["estimate"] - pd.Series(truth)) / population["sd"]).abs() < 3.5).all()
@@ -70,18 +70,17 @@ def test_a_variance_of_zero_is_ordinary(method):
 
 
 def test_units_change_only_the_units(cohort):
-    fit = stanprog.fit_rates(cohort, outcome="rnfl", covariates="age")
+    options = {"outcome": "rnfl", "covariates": "age", "calibrate": False}
+    fit = stanprog.fit_rates(cohort, **options)
     other = cohort.assign(
         rnfl=cohort["rnfl"] / 1000 + 5, years=cohort["years"] * 3, age=cohort["age"] * 12
     )
-    scaled = stanprog.fit_rates(other, outcome="rnfl", covariates="age")
+    scaled = stanprog.fit_rates(other, **options)
     np.testing.assert_allclose(scaled.eyes["slope"] * 3000, fit.eyes["slope"], atol=1e-5)
     np.testing.assert_allclose(scaled.eyes["p_progressing"], fit.eyes["p_progressing"], atol=1e-5)
     np.testing.assert_allclose(scaled.draws["slope:age"] * 36000, fit.draws["slope:age"], atol=1e-7)
     days = cohort.assign(years=cohort["years"] * 365.25)
-    assert stanprog.fit_rates(days, outcome="rnfl", covariates="age", time_unit="days").summary[
-        "from_cache"
-    ]
+    assert stanprog.fit_rates(days, **options, time_unit="days").summary["from_cache"]
 
 
 def test_worse_higher_mirrors_a_skewed_fit():

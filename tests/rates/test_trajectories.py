@@ -9,6 +9,7 @@ from scipy import integrate
 
 import stanprog
 from stanprog.analyses.rates.options import RatesOptions
+from stanprog.mixed import defaults
 from stanprog.mixed.prepare import prepare
 
 LME4 = {"family": "gaussian", "noise": "constant", "method": "ml"}
@@ -150,6 +151,12 @@ def test_a_plain_bend_gets_a_curve_by_default_and_a_line_does_not(fields):
     assert "curve" in fit.tables and "per year" not in fit.summary["headline"]
     assert "curve" not in stanprog.fit_rates(bent, curve=1, **RATES_ONLY).tables
     assert "plainly" in " ".join(stanprog.fit_rates(bent, outcome="md", **LME4).summary["notes"])
+
+
+def test_a_part_of_a_registry_finds_its_bend(fields, monkeypatch):
+    monkeypatch.setattr(defaults, "MOST_PATIENTS", 60)
+    options, bent = RatesOptions.given(ML), fields.eval("md = md + 4 * (1 - exp(-years))")
+    assert [prepare(data, options).beyond.curve for data in (fields, bent)] == [1, 8]
 
 
 def test_the_curve_follows_treated_acuity(real):
