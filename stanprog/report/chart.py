@@ -48,7 +48,7 @@ class Panel:
     axes: bool = True
     marks: list[Mark] = dataclasses.field(default_factory=list)
     rules: list[tuple[str, float]] = dataclasses.field(default_factory=list)
-    texts: list[tuple[float, float, str]] = dataclasses.field(default_factory=list)
+    texts: list[tuple[float, float, str, str]] = dataclasses.field(default_factory=list)
 
     def set(self, **settings: Any) -> None:
         vars(self).update(vars(dataclasses.replace(self, **settings)))
@@ -100,9 +100,10 @@ class Panel:
         """A dotted reference line across the panel, at this value of `axis`."""
         self.rules.append((axis, at))
 
-    def text(self, x: float, y: float, text: str) -> None:
-        """Centred on the place."""
-        self.texts.append((x, y, text))
+    def text(
+        self, x: float, y: float, text: str, align: Literal["left", "center", "right"] = "center"
+    ) -> None:
+        self.texts.append((x, y, text, align))
 
     def limits(self, axis: str) -> tuple[float, float]:
         values = [getattr(mark, axis) for mark in self.marks]

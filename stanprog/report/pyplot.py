@@ -90,8 +90,8 @@ def _draw(axes: Any, mark: Mark) -> Any:
 def _frame(axes: Any, panel: Panel) -> None:
     for axis, at in panel.rules:
         (axes.axvline if axis == "x" else axes.axhline)(at, color=GREY, lw=0.8, ls=":")
-    for x, y, text in panel.texts:
-        axes.text(x, y, text, ha="center", va="center")
+    for x, y, text, align in panel.texts:
+        axes.text(x, y, text, ha=align, va="center")
     for axis, ticks in ((axes.xaxis, panel.xticks), (axes.yaxis, panel.yticks)):
         if ticks is not None:
             axis.set_ticks(list(ticks), list(ticks.values()))

@@ -7,11 +7,10 @@ from typing import Any
 import pandas as pd
 
 from stanprog.analyses.risk.pairs import in_years
-from stanprog.core.digits import interval, number
-from stanprog.core.errors import counted
+from stanprog.core.digits import number
 from stanprog.core.result import Result
 from stanprog.report.page import Page
-from stanprog.report.parts import p_value
+from stanprog.report.parts import cohort_sentence, intervals, p_value
 from stanprog.report.risk_figures import (
     draw_accuracy,
     draw_tree,
@@ -47,9 +46,7 @@ def build(result: Result) -> Page:
                 name.replace(".svg", ending): svg for name, svg in part.figures.items()
             }
     page.heading("The data")
-    sizes = (counted(summary[f"{noun}s"], noun) for noun in ("visit", "eye", "patient"))
-    paired = mode != "scored" and len(horizons) == 1
-    page.text(" of ".join(sizes) + (f", which make {summary['pairs']:,} pairs." if paired else "."))
+    cohort_sentence(page, result)
     page.exclusions(result.excluded)
     return page
 
@@ -74,11 +71,11 @@ def _side_by_side(page: Page, result: Result) -> None:
     """The layout of the paper's Tables 1 to 3: a line per letter, and columns for each horizon."""
     columns = {}
     for horizon, nodes in result.nodes.set_index("node").groupby("horizon"):
-        when, odds = in_years(horizon), nodes[["odds_ratio", "lower", "upper"]].to_numpy()
+        when = in_years(horizon)
         cells = {
             f"{when}: events / pairs": _counts(nodes),
             f"{when}: risk": nodes["risk"].map(percent),
-            f"{when}: odds ratio": [interval(*line) for line in odds],
+            f"{when}: odds ratio": intervals(nodes, "odds_ratio"),
             f"{when}: p": nodes["p"].map(p_value),
         }
         columns[horizon] = pd.DataFrame(cells, nodes.index)
@@ -90,11 +87,10 @@ def _side_by_side(page: Page, result: Result) -> None:
             "test. Each horizon has a tree of its own, so a letter can stand for different rules.",
         )
     rows = result.horizons
-    aucs = rows[["auc", "auc_lower", "auc_upper"]].to_numpy(float)
     overview = {
         "Horizon": rows["horizon"].map(in_years),
         "Events / pairs": _counts(rows),
-        "Held-out AUC": [interval(*line) for line in aucs],
+        "Held-out AUC": intervals(rows, "auc", "auc_"),
         "Leaves enrolled": rows["trial_leaves"],
         "Their risk": rows["trial_risk"].map(percent),
         "Patients to enrol": rows["trial_enrolled"].astype("Int64"),
@@ -175,11 +171,10 @@ def _rules(page: Page, nodes: pd.DataFrame) -> None:
 
 
 def _odds(page: Page, nodes: pd.DataFrame) -> None:
-    woolf = nodes[["odds_ratio", "lower", "upper"]].to_numpy()
     resampled = nodes[["patient_lower", "patient_upper"]].to_numpy()
     table = {
         "Leaf": nodes["node"],
-        "Odds ratio (Woolf's interval)": [interval(*line) for line in woolf],
+        "Odds ratio (Woolf's interval)": intervals(nodes, "odds_ratio"),
         "Interval by patient": [" to ".join(filter(None, map(number, line))) for line in resampled],
         "Chi-square p": nodes["p"].map(p_value),
     }

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from stanprog.report.page import COLOURS, GREY, Page
+from stanprog.core.arrays import Floats
+from stanprog.report.chart import BLACK, COLOURS, GREY, ORANGE, Panel, colour
+from stanprog.report.page import Page
 
 BAND_COLOURS = {
     "low": COLOURS[0],
@@ -15,7 +17,7 @@ BAND_COLOURS = {
     "high": COLOURS[1],
 }
 # The tree's columns, as shares of the figure's width.
-_INDENT, _COUNTS, _BAR, _BAR_WIDTH = 0.028, 0.68, 0.695, 0.12
+_INDENT, _COUNTS, _BAR, _BAR_WIDTH = 0.028, 0.67, 0.685, 0.12
 _LINE_INCHES = 0.17
 
 
@@ -43,25 +45,24 @@ def draw_tree(page: Page, branches: pd.DataFrame, nodes: pd.DataFrame, saved_cou
         "leaf. Percentiles place each cut among the eyes' baseline values."
     ) + (" Counts are from the cohort that the tree was grown on." if saved_counts else "")
     total = heights.sum() + 1.5
-    with page.figure("tree", caption, height=max(total * _LINE_INCHES, 0.9)) as (axes,):
-        axes.set(position=(0.01, 0, 0.98, 1), xlim=(0, 1), ylim=(total - 1.5, -1.5))
-        axes.set_axis_off()
-        axes.text(_COUNTS, -0.6, "Events / pairs", ha="right", va="center", weight="bold")
-        axes.text(_BAR, -0.6, "Risk", va="center", weight="bold")
-        _connect(axes, branches, middle)
-        widths = _BAR_WIDTH * np.nan_to_num(risk) / (np.nanmax(risk) or 1)
-        colours = [BAND_COLOURS.get(bands.get(name, ""), "#cfcfcf") for name in branches["node"]]
-        axes.barh(middle, widths, 0.9, _BAR, color=colours)
+    with page.chart("tree", caption, height=max(total * _LINE_INCHES, 0.9)) as (panel,):
+        panel.set(axes=False, xlim=(0, 1), ylim=(total - 1.5, -1.5))
+        panel.text(_COUNTS, -0.6, "Events / pairs", "right")
+        panel.text(_BAR, -0.6, "Risk", "left")
+        _connect(panel, branches, middle)
+        ends = _BAR + _BAR_WIDTH * np.nan_to_num(risk) / (np.nanmax(risk) or 1)
         for row, branch in enumerate(branches.itertuples()):
-            x, y = _x(branch.depth), middle[row]
-            look = {"va": "center", "color": "black" if branch.node else "#555555"}
+            x, y, band = _x(branch.depth), middle[row], bands.get(branch.node, "")
+            shade = BAND_COLOURS.get(band, "#cfcfcf")
+            panel.band([_BAR, ends[row]], y - 0.45, y + 0.45, shade, opacity=1)
             if branch.node:
-                box = {"boxstyle": "round,pad=0.2", "fc": "white", "ec": colours[row], "lw": 1.6}
-                axes.text(x, y, branch.node, ha="center", weight="bold", bbox=box, **look)
-            axes.text(x + 0.024, y, "\n".join(labels[row]), **look)
-            axes.text(_COUNTS, y, f"{branch.events:,} / {branch.pairs:,}", ha="right", **look)
-            words = ", ".join(filter(None, [percent(risk[row]), bands.get(branch.node)]))
-            axes.text(_BAR + widths[row] + 0.007, y, words, **look)
+                panel.points(x, y, shade, size=17)
+                panel.points(x, y, "white", size=14)
+                panel.text(x, y, branch.node)
+            panel.text(x + 0.024, y, "\n".join(labels[row]), "left")
+            panel.text(_COUNTS, y, f"{branch.events:,} / {branch.pairs:,}", "right")
+            words = ", ".join(filter(None, [percent(risk[row]), band]))
+            panel.text(ends[row] + 0.007, y, words, "left")
 
 
 def _x(depth: Any) -> Any:
@@ -75,14 +76,12 @@ def _label(branch: Any) -> list[str]:
     return textwrap.wrap(branch.condition + place, 62 - 3 * branch.depth, max_lines=12)
 
 
-def _connect(axes: Any, branches: pd.DataFrame, middle: Any) -> None:
+def _connect(panel: Panel, branches: pd.DataFrame, middle: Floats) -> None:
     x, parent = _x(branches["depth"].to_numpy()), branches["parent"].to_numpy()[1:]
-    gap = np.full(len(parent), np.nan)
-    across = np.column_stack([x[parent], x[parent], x[1:], gap])
-    down = np.column_stack([middle[parent], middle[1:], middle[1:], gap])
-    axes.plot(across.ravel(), down.ravel(), color=GREY, lw=1)
+    panel.ranges(x[parent], middle[parent], middle[1:], GREY, 1)
+    panel.ranges(middle[1:], x[parent], x[1:], GREY, 1, horizontal=True)
     forks = (branches["node"] == "").to_numpy()
-    axes.plot(x[forks], middle[forks], "o", color=GREY, ms=4)
+    panel.points(x[forks], middle[forks], GREY)
 
 
 def draw_accuracy(page: Page, roc: pd.DataFrame, nodes: pd.DataFrame) -> None:
@@ -93,37 +92,32 @@ def draw_accuracy(page: Page, roc: pd.DataFrame, nodes: pd.DataFrame) -> None:
     columns = ["risk", "held_out_risk", "held_out_lower", "held_out_upper"]
     if "predicted_risk" in nodes:
         columns = ["predicted_risk", "risk", "risk_lower", "risk_upper"]
-    stated, seen, lower, upper = nodes[columns].to_numpy(float).T
-    with page.figure("accuracy", caption, columns=2, height=3.6) as (curve, calibration):
-        point = roc[roc["chosen"]]
-        curve.plot(1 - roc["specificity"], roc["sensitivity"], "o-", ms=3)
-        curve.plot(1 - point["specificity"], point["sensitivity"], "D", label="Operating point")
-        curve.set(xlabel="1 − specificity", ylabel="Sensitivity", title="ROC curve")
-        curve.legend(loc="lower right")
-        calibration.vlines(stated, lower, upper, lw=1)
-        calibration.plot(stated, seen, "o", ms=4)
+    stated, seen, lower, upper = risks = 100 * nodes[columns].to_numpy(float).T
+    false, true = 100 * (1 - roc["specificity"]), 100 * roc["sensitivity"]
+    with page.chart("accuracy", caption, 2, height=3.6) as (curve, calibration):
+        for panel, top in ((curve, 100), (calibration, np.nanmax(risks))):
+            panel.line([0, top], [0, top], GREY, width=0.8, dashed=True)
+        curve.line(false, true)
+        curve.points(false, true)
+        curve.points(false[roc["chosen"]], true[roc["chosen"]], ORANGE, "The flagged leaves", 8)
+        curve.set(xlabel="100 − specificity (%)", ylabel="Sensitivity (%)", title="ROC curve")
+        calibration.ranges(stated, lower, upper, width=1)
+        calibration.points(stated, seen, size=5)
         for name, x, y in zip(nodes["node"], stated, seen, strict=True):
-            calibration.annotate(name, (x, y), (4, -3), textcoords="offset points")
-        calibration.set(
-            xlabel="Risk that the tree states", ylabel="Risk in new patients", title="Leaves"
-        )
-        for axes in (curve, calibration):
-            axes.axline((0, 0), slope=1, color=GREY, lw=0.8, ls="--")
-            for axis in (axes.xaxis, axes.yaxis):
-                axis.set_major_formatter(lambda share, _: f"{100 * share:g}%")
+            if np.isfinite(y):
+                calibration.text(x + 0.02 * np.nanmax(risks), y, name, "left")
+        calibration.set(xlabel="Risk that the tree states (%)", ylabel="Risk in new patients (%)")
+        calibration.set(title="Calibration")
 
 
 def draw_tuning(page: Page, tuning: pd.DataFrame, criterion: str) -> None:
     caption = "Tuning: the cross-validated score as pruning eases from left to right."
-    with page.figure("tuning", caption, height=2.6) as (axes,):
-        for least, lines in tuning.groupby("min_leaf"):
-            axes.plot(
-                np.log10(lines["complexity"]), lines[criterion], label=f"Leaves of {least:,}+ pairs"
-            )
-        best = tuning[tuning["chosen"]]
-        axes.plot(np.log10(best["complexity"]), best[criterion], "D", color="black", label="Chosen")
-        axes.set_xticks(range(-4, 1), ["0.0001", "0.001", "0.01", "0.1", "1"])
+    place, score, best = -np.log10(tuning["complexity"]), tuning[criterion], tuning["chosen"]
+    with page.chart("tuning", caption, height=2.6) as (panel,):
+        for number, least in enumerate(np.unique(tuning["min_leaf"])):
+            own = tuning["min_leaf"] == least
+            panel.line(place[own], score[own], colour(number), f"Leaves of {least:,}+ pairs")
+        panel.points(place[best], score[best], BLACK, "Chosen", 7)
+        panel.set(xticks={power: f"{10.0**-power:g}" for power in range(5)})
         name = "Brier score" if criterion == "brier" else "AUC"
-        axes.set(xlabel="Share of the error that a split must remove", ylabel=name)
-        axes.invert_xaxis()
-        axes.legend(ncols=2)
+        panel.set(xlabel="Share of the error that a split must remove", ylabel=name)

@@ -12,6 +12,7 @@ from stanprog.report.chart import GREY, WIDTH_INCHES, Chart, Mark, Panel, round_
 WIDTH = 72 * WIDTH_INCHES
 LETTER, LINE = 5.3, 11.5  # Of the 9-point text.
 CELL = 2.0  # Points of a cloud that share a square this wide are drawn as one darker point.
+ANCHORS = {"left": ' text-anchor="start"', "center": "", "right": ' text-anchor="end"'}
 Ticks = dict[float, str]
 
 
@@ -51,7 +52,7 @@ def _legend(marks: list[Mark]) -> tuple[list[str], float]:
         )
         sample = mark._replace(size=4, opacity=1) if mark.kind == "points" else mark
         parts += [_mark(sample, x + np.array(across), y + np.array(down))]
-        parts += [_text(x + 21, y + 3, label, ' text-anchor="start"')]
+        parts += [_text(x + 21, y + 3, label, ANCHORS["left"])]
         x += 36 + LETTER * len(label)
     return parts, y + 8 if marks else 0
 
@@ -88,8 +89,8 @@ def _panel(
             a, b = a[shown], b[shown]
         yield _mark(mark, a, b)
     yield "</g>"
-    for at, level, text in panel.texts:
-        yield _text(across(at), down(level) + 3 - LINE * text.count("\n") / 2, text)
+    for at, level, text, align in panel.texts:
+        yield _text(across(at), down(level) + 3 - LINE * text.count("\n") / 2, text, ANCHORS[align])
     if not panel.axes:
         return
     marks = [f"M{across(at):.1f} {height:.1f}v3.5" for at in x]
@@ -97,7 +98,7 @@ def _panel(
     frame = f"M0 0V{height:.1f}H{width:.1f}{''.join(marks)}"
     yield f'<path d="{frame}" fill="none" stroke="black" stroke-width=".8"/>'
     yield from (_text(across(at), height + 14, text) for at, text in x.items())
-    yield from (_text(-6, down(at) + 3, text, ' text-anchor="end"') for at, text in y.items())
+    yield from (_text(-6, down(at) + 3, text, ANCHORS["right"]) for at, text in y.items())
     lines, room = max((text.count("\n") for text in x.values()), default=0), int(width / LETTER) + 4
     yield _text(width / 2, height + 28 + LINE * lines, shortened(panel.xlabel, room))
     yield _text(width / 2, -6, shortened(panel.title, room), ' font-size="9.5"')
