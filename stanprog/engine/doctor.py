@@ -12,6 +12,7 @@ from stanprog.core.errors import SetupError
 from stanprog.engine.build import executable, executable_path, programs
 from stanprog.engine.context import cache_folder
 from stanprog.engine.fanout import spread
+from stanprog.engine.scratch import require_usable_parent
 from stanprog.engine.toolchain import (
     Toolchain,
     ensure_installed,
@@ -44,6 +45,7 @@ def doctor(build: bool = False) -> list[Finding]:
         findings += [*_cmdstan(toolchain), *map(_program, programs())]
         if any(finding.state == "pending" for finding in findings):
             findings += _room_to_build(toolchain)
+        require_usable_parent()
     except SetupError as error:
         findings.append(Finding("problem", str(error)))
     return findings

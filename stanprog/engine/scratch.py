@@ -21,15 +21,19 @@ DATA, LOCK = "data.json", "in-use.lock"
 GRACE_SECONDS = 86_400
 
 
-@contextlib.contextmanager
-def scratch(prefix: str) -> Iterator[Path]:
-    from filelock import FileLock
-
+def require_usable_parent() -> None:
     if "," in (parent := os.path.realpath(tempfile.gettempdir())):
         raise SetupError(
             f"CmdStan cannot use the temporary folder '{parent}', whose path has a comma. Set "
             "TMPDIR to another folder."
         )
+
+
+@contextlib.contextmanager
+def scratch(prefix: str) -> Iterator[Path]:
+    from filelock import FileLock
+
+    require_usable_parent()
     remove_abandoned(current().run)
     with tempfile.TemporaryDirectory(prefix=prefix) as name, FileLock(Path(name, LOCK)):
         try:

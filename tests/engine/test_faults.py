@@ -146,6 +146,7 @@ def test_a_comma_in_the_temporary_folder_is_named(cohort, cli, tmp_path, monkeyp
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path / "a,b"))
     status, _, err = cli("rates", cohort, *FLAGS, "--no-cache", "--out", tmp_path / "out")
     assert status == 1 and "has a comma. Set TMPDIR" in err
+    assert "has a comma" in stanprog.doctor()[-1].text
 
 
 def test_a_killed_stan_process_is_a_clear_error(start, tmp_path):
