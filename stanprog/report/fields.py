@@ -8,9 +8,9 @@ import pandas as pd
 from stanprog.core.errors import counted
 from stanprog.core.result import Result
 from stanprog.report import fields_maps as maps
-from stanprog.report.chart import steps
+from stanprog.report.chart import GREY, steps
 from stanprog.report.fields_maps import Map, Row, add_maps
-from stanprog.report.page import GREY, Page, share
+from stanprog.report.page import Page, share
 from stanprog.report.parts import p_value, population_table
 from stanprog.report.template import render
 from stanprog.visits.field_grids import DISC_SECTORS

@@ -17,8 +17,6 @@ import pandas as pd
 
 from stanprog.core.digits import number
 from stanprog.core.errors import counted
-from stanprog.report.chart import COLOURS as COLOURS
-from stanprog.report.chart import GREY as GREY
 from stanprog.report.chart import Chart, Panel
 from stanprog.report.svg import svg
 from stanprog.report.template import render
@@ -34,8 +32,7 @@ class Page:
     summary: Mapping[str, Any]
     blocks: list[dict[str, Any]] = dataclasses.field(default_factory=list)
     figures: dict[str, bytes] = dataclasses.field(default_factory=dict)
-    # Charts, or Matplotlib figures.
-    drawn: dict[str, Any] = dataclasses.field(default_factory=dict)
+    drawn: dict[str, Chart] = dataclasses.field(default_factory=dict)
 
     def sheet(self, title: str) -> None:
         """What follows starts a new sheet of paper."""
@@ -78,24 +75,6 @@ class Page:
         yield chart.panels
         self.drawn[name] = chart
         self.image(name, caption, svg(chart))
-
-    @contextlib.contextmanager
-    def figure(
-        self,
-        name: str,
-        caption: str,
-        rows: int = 1,
-        columns: int = 1,
-        height: float = 3.0,
-        **sharing: Any,
-    ) -> Iterator[list[Any]]:
-        """Like `chart`, but yields Matplotlib's axes, which can do more and cost far more."""
-        from stanprog.report import pyplot
-
-        with pyplot.styled():
-            self.drawn[name], panels = pyplot.grid(rows, columns, height, **sharing)
-            yield panels
-            self.image(name, caption, pyplot.saved(self.drawn[name], panels))
 
     def image(self, name: str, caption: str, content: bytes) -> None:
         """An SVG. With a name, it is also saved as figures/NAME.svg."""

@@ -1,15 +1,11 @@
-"""Figures through Matplotlib: those that a chart cannot describe, and charts for users to edit."""
+"""A chart as a Matplotlib figure, for users to restyle."""
 
-import contextlib
-import io
-import warnings
-from collections.abc import Iterator
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 
-from stanprog.report.chart import COLOURS, GREY, WIDTH_INCHES, Chart, Mark, Panel, shortened
+from stanprog.report.chart import COLOURS, GREY, WIDTH_INCHES, Chart, Mark, Panel
 
 _STYLE: dict[Any, Any] = {
     "axes.prop_cycle": f"cycler(color={COLOURS})",
@@ -22,47 +18,13 @@ _STYLE: dict[Any, Any] = {
     "font.family": "sans-serif",
     "font.sans-serif": ["DejaVu Sans", "Helvetica", "Arial"],
     "legend.frameon": False,
-    "svg.fonttype": "none",
-    "svg.hashsalt": "stanprog",
     "text.parse_math": False,
     "text.usetex": False,
 }
 
 
-@contextlib.contextmanager
-def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # The reader's browser supplies the fonts.
-        yield
-
-
-def grid(rows: int, columns: int, height: float, **sharing: Any) -> tuple[Figure, list[Any]]:
-    """Margins are fixed, since measuring the labels would double the drawing time."""
-    total = rows * height
-    figure = Figure(figsize=(WIDTH_INCHES, total))
-    panel = (7.5 - 0.62 * (columns - 1)) / columns
-    spacing = {"wspace": 0.62 / panel, "hspace": 0.85 / (height - 0.85)}
-    edges = {"left": 0.09, "right": 0.98, "bottom": 0.52 / total, "top": 1 - 0.3 / total}
-    panels = figure.subplots(rows, columns, squeeze=False, gridspec_kw=edges | spacing, **sharing)
-    for axes in panels.flat:
-        axes.locator_params(nbins=7 if columns == 1 else 4)
-    return figure, list(panels.flat)
-
-
-def saved(figure: Figure, panels: list[Any]) -> bytes:
-    for axes in panels:
-        width, height = axes.get_position(original=True).size * figure.get_size_inches()
-        labels = ((axes.title, width), (axes.xaxis.label, width), (axes.yaxis.label, height))
-        for label, inches in labels:
-            room = int((inches + 0.55) * 125 / label.get_fontsize())
-            label.set_text(shortened(label.get_text(), room))
-    svg = io.BytesIO()
-    figure.savefig(svg, format="svg", dpi=200, metadata={"Date": None, "Creator": None})
-    return svg.getvalue()
-
-
 def as_figure(chart: Chart) -> Figure:
-    with styled():
+    with matplotlib.rc_context(_STYLE):
         figure = Figure(figsize=(WIDTH_INCHES, chart.rows * chart.height), layout="constrained")
         handles: dict[str, Any] = {}
         for place, panel in enumerate(chart.panels, 1):

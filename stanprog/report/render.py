@@ -6,9 +6,8 @@ from stanprog.core.commands import report_of
 from stanprog.core.result import Result
 from stanprog.engine.cache import cached
 from stanprog.engine.context import Context, cache_folder, within
-from stanprog.report.chart import Chart
 
-# These need no Matplotlib, so drawing them costs less than finding them in the cache.
+# Drawing these costs less than finding them in the cache.
 NOT_CACHED = ("rates", "predict", "backtest", "detection", "power")
 
 
@@ -39,5 +38,4 @@ def report_files(result: Result) -> dict[str, bytes]:
 def report_figures(result: Result) -> dict[str, Any]:
     from stanprog.report.pyplot import as_figure
 
-    drawn = _page(result).drawn
-    return {name: as_figure(one) if isinstance(one, Chart) else one for name, one in drawn.items()}
+    return {name: as_figure(chart) for name, chart in _page(result).drawn.items()}

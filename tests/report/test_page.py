@@ -117,7 +117,8 @@ def test_a_cell_that_looks_like_a_number_is_escaped_too():
 
 def test_a_label_too_long_for_its_panel_loses_its_middle():
     page = Page("", {})
-    with page.figure("f", "", columns=3) as panels:
+    with page.chart("f", "", 3) as panels:
+        panels[0].points([1], [1])
         panels[0].set(xlabel=f"Slope, {'x' * 80} per year", ylabel="Eyes")
     svg = page.figures["figures/f.svg"].decode()
     assert re.search(r">Slope, x{1,20}…x{1,9} per year<", svg) and ">Eyes<" in svg
