@@ -155,7 +155,7 @@ def test_a_large_cohort_is_judged_in_blocks_as_it_would_be_whole(monkeypatch):
     whole = series.spikes(*arrays)
     monkeypatch.setattr(series, "VISITS_AT_ONCE", 7)
     np.testing.assert_equal(vars(series.spikes(*arrays)), vars(whole))
-    assert np.flatnonzero(whole.errors).tolist() == [11, 300]
+    assert visits.first_rows[whole.errors].tolist() == [11, 300]
 
 
 def two_sites():
