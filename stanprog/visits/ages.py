@@ -5,9 +5,18 @@ import pandas as pd
 
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import InputError
+from stanprog.visits.sheet import Sheet
 from stanprog.visits.table import Visits
 
 OLDEST = 125
+
+
+def require_ages(sheet: Sheet, name: str, ages: Floats) -> None:
+    if (wrong := (ages < 0) | (ages > OLDEST)).any():
+        raise InputError(
+            f"'{name}' must hold ages in years, but has {ages[wrong][0]:g} ({sheet.rows(wrong)}). "
+            "Correct it, or declare a code for missing values with --missing."
+        )
 
 
 def baseline_ages(visits: Visits, name: str, years: Floats) -> Floats:
@@ -17,12 +26,7 @@ def baseline_ages(visits: Visits, name: str, years: Floats) -> Floats:
     which is earlier than the first measurement when that row was left out.
     """
     ages, rows = pd.Series(visits.sheet.numbers(name)), visits.rows
-    used = rows["patient_key"].isin(rows["patient_key"].iloc[visits.kept]).to_numpy()
-    if (wrong := used & ((ages < 0) | (ages > OLDEST)).to_numpy()).any():
-        raise InputError(
-            f"'{name}' must hold ages in years, but has {ages[wrong].iloc[0]:g} "
-            f"({visits.sheet.rows(wrong)}). Correct it, or declare a code with --missing."
-        )
+    require_ages(visits.sheet, name, visits.of_kept_patients(ages.to_numpy()))
     # Numeric times may restart with each eye, so only dates carry an age to the fellow eye.
     person = "patient_key" if visits.dated else "eye_key"
     steady = [k for k in (person, "eye_key") if ages.groupby(rows[k]).nunique().max() <= 1]
@@ -34,5 +38,5 @@ def baseline_ages(visits: Visits, name: str, years: Floats) -> Floats:
         noted = time.where(ages.notna()).groupby(rows["eye_key"]).transform("min")
         birth = (time - ages).where(time == noted).groupby(rows["eye_key"]).transform("max")
     birth = birth.fillna(birth.groupby(rows[person]).transform("max"))
-    at_start = visits.table["time"].to_numpy() - years - visits.averaged(birth.to_numpy())
-    return np.asarray(at_start[visits.table["visit"] == 0]).round(9)
+    at_start = visits.time - years - visits.averaged(birth.to_numpy())
+    return np.asarray(at_start[visits.starts]).round(9)

@@ -14,10 +14,10 @@ import pydicom
 import pydicom.misc
 
 from stanprog.core.errors import InputError
+from stanprog.visits.cells import UNSEEN_DB
 
 STATIC_PERIMETRY = "1.2.840.10008.5.1.4.1.1.80.1"
 MAX_FILES = 200_000
-NOT_SEEN_DB = -1.0
 
 
 def read_folder(folder: Path) -> tuple[pd.DataFrame, int]:
@@ -78,7 +78,7 @@ def _described(test: pydicom.Dataset) -> dict[str, Any]:
 
 def _point(point: pydicom.Dataset) -> tuple[float, float, float | None]:
     unseen = point.get("StimulusResults") == "NOT SEEN"
-    value = NOT_SEEN_DB if unseen else point.get("SensitivityValue")
+    value = UNSEEN_DB if unseen else point.get("SensitivityValue")
     return point.VisualFieldTestPointXCoordinate, point.VisualFieldTestPointYCoordinate, value
 
 

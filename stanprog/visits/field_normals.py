@@ -13,6 +13,7 @@ from scipy import special
 
 from stanprog.core.arrays import Floats, Ints
 from stanprog.core.errors import InputError
+from stanprog.visits.ages import require_ages
 from stanprog.visits.field_grids import Grid
 from stanprog.visits.field_points import Reading, read_points
 from stanprog.visits.files import read_grid
@@ -24,7 +25,6 @@ SHIPPED = Path(__file__).with_name("field_normals.json")
 # The shares of healthy eyes below the limits that a printout marks.
 LEVELS = (0.005, 0.01, 0.02, 0.05)
 LEAST_HEALTHY = 20
-OLDEST = 120
 
 
 class Deviations(NamedTuple):
@@ -155,11 +155,7 @@ def ages_at_tests(sheet: Sheet, eye: str | None) -> Floats:
     name = age_column(sheet.options)
     sheet.column(name, "Deviations from normal values need the patients' ages.")
     ages, time = sheet.numbers(name), read_times(sheet, sheet.options.time)[0]
-    if (odd := (ages < 0) | (ages > OLDEST)).any():
-        raise InputError(
-            f"'{name}' must be an age in years, but one is {ages[odd][0]:g} ({sheet.rows(odd)}). "
-            "Correct it, or declare a code for missing values with --missing."
-        )
+    require_ages(sheet, name, ages)
     order = np.argsort(time, kind="stable")
     at_zero = pd.Series(ages - time)[order].groupby(_eye_keys(sheet, eye)[order]).transform("first")
     return at_zero.sort_index().to_numpy() + time

@@ -69,8 +69,8 @@ def shared_identifiers(visits: Visits, values: Floats) -> Flags:
             f"Different patients seem to share an identifier: {listing(columns)} "
             f"{'changes' if len(columns) == 1 else 'change'} within "
             f"{counted(len(patients), 'patient')} ({sheet.rows(_one_each(rows, patient, merged))}"
-            "). Make the identifiers unique, as by putting the site in front. If each is one "
-            "patient, add --no-screen."
+            "). Make the identifiers unique, as by putting the site in front, and check the eye "
+            "labels. If both are right, add --no-screen."
         )
     return flags
 

@@ -48,12 +48,10 @@ def _losses(visits: Visits, ignore: Sequence[str]) -> list[str]:
 
 def _left_out(visits: Visits, why: str, rows: Flags, eyes: int, lost: int, total: int) -> str:
     text = counted(rows.sum(), "row") + (f" of {counted(eyes, 'eye')}" if eyes else "")
-    if lost:
-        text = f"{counted(lost, 'eye')} of {total:,} ({counted(rows.sum(), 'row')})"
     if 0 < lost < eyes:
-        text = (
-            f"{counted(rows.sum(), 'row')} of {eyes:,} eyes, which loses {lost:,} of all {total:,}"
-        )
+        text += f", and with them {counted(lost, 'whole eye')} of {total:,}"
+    elif lost:
+        text = f"{counted(lost, 'eye')} of {total:,} ({counted(rows.sum(), 'row')})"
     if why.startswith(IMPLAUSIBLE):
         return (
             f"Left out {text}: {why} ({visits.sheet.rows(rows)}). Correct the file or, if it is "

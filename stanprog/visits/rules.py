@@ -62,7 +62,8 @@ def apply_eye_rules(visits: Visits, options: CohortOptions) -> Visits:
     if years := options.min_follow_up:
         # Two calendar years can be 730 days, half a day short of 2 × 365.25.
         short = visits.follow_up < years - visits.dated / 365.25
-        visits = visits.without_eyes(short, f"follow-up under {years:g} years")
+        unit = "year" if years == 1 else "years"
+        visits = visits.without_eyes(short, f"follow-up under {years:g} {unit}")
     return visits
 
 
