@@ -5,7 +5,6 @@ import os
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 
 from stanprog.analyses.fields import stored
 from stanprog.analyses.fields.estimate import fit_population
@@ -20,6 +19,8 @@ POPULATION = (
     "114 synthetic series that the Lions Eye Institute derived from glaucoma eyes, and 30 real "
     "stable glaucoma eyes retested in Halifax"
 )
+# The synthetic perimeter is steadier than a patient, so these come from the real eyes alone.
+FROM_REAL = ("noise", "outlier", "height")
 CREDIT = [
     "LEI-SFD: copyright 2025 Lions Eye Institute, BSD 3-Clause licence.",
     "Halifax retest data: Artes, O'Leary, Nicolela, Chauhan and Crabb, Ophthalmology 2014, "
@@ -51,13 +52,18 @@ def main() -> None:
     patient = lei.visits.eyes["patient_index"].to_numpy()
     series = [lei.series[i] for i in stored.fitted_eyes(lei.series, patient, DEFAULT_SEED)]
     # With their weeks stretched to half-years, the retested eyes are the population's stable ones.
-    series += [(np.arange(12) / 2, values) for _, values in cohort("halifax_retest").series]
+    real = [(np.arange(12) / 2, values) for _, values in cohort("halifax_retest").series]
     start = Population.of(stored.shipped()["parameters"])
-    found = fit_population(series, Geometry.of(healthy.grid), start)
-    assert not found["problems"] and len(series) == 144
-    table: pd.DataFrame = found["table"].round(4)
+    both, retested = (
+        fit_population(eyes, Geometry.of(healthy.grid), start) for eyes in (series + real, real)
+    )
+    assert not both["problems"] + retested["problems"] and (len(series), len(real)) == (114, 30)
+    noise = {n: value for n, value in retested["parameters"].items() if n.startswith(FROM_REAL)}
+    table = both["table"].round(4)
+    table[table["parameter"].str.startswith(FROM_REAL)] = retested["table"].round(4)
     model = {"format_version": stored.FORMAT_VERSION, "fitted_to": POPULATION, "credit": CREDIT}
-    model |= {"parameters": rounded(found["parameters"]), "population": table.to_dict("list")}
+    model |= {"parameters": rounded(both["parameters"] | noise)}
+    model |= {"population": table.to_dict("list")}
     stored.SHIPPED.write_bytes(json_bytes(model))
     print(table)
 

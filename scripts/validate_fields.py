@@ -18,7 +18,7 @@ from stanprog.analyses.fields.fit import predict_fields
 from stanprog.analyses.fields.population import Geometry, Model, Population
 from stanprog.analyses.fields.score import Scorer
 from stanprog.analyses.fields.series import Batch
-from stanprog.analyses.fields.simulate import draw_eyes
+from stanprog.analyses.fields.simulate import draw_eyes, draw_slopes
 from stanprog.analyses.fields.stored import shipped
 from stanprog.analyses.fields.trends import least_squares, poplr, progression_p, shuffled_times
 from stanprog.engine.context import Context, within
@@ -142,23 +142,38 @@ def reordered(copies: int = 10) -> None:
 
 
 def halifax(orders: int = 40) -> None:
+    """Real noise: each retested eye in random orders, as it is and with slopes from the model."""
     values = cohort("halifax_retest")[[f"l{i + 1}" for i in GRID.seeing]].to_numpy(float)
-    rng = np.random.default_rng(1)
-    for name, stored in {"LEI": lei_models()[0][1], "shipped": shipped()}.items():
-        model = Model(Population.of(stored["parameters"]), Geometry.of(GRID))
-        for fields in (5, 7, 10):
-            years = np.tile(YEARS[:fields], (orders, 1))
-            flagged, covered = [], []
-            for eye in values.reshape(30, 12, -1):
-                series = np.array([rng.permutation(eye)[:fields] for _ in range(orders)])
-                found = Scorer.of(model, GRID, (), 1).batch(Batch(np.arange(orders), years, series))
-                flagged += list(found["tests"][:, 0] <= 0.05)
-                holds = (found["averages"][:, 2] <= 0) & (found["averages"][:, 3] >= 0)
-                covered.append([holds[:, -1].mean(), holds[:, :-1].mean()])
-            print(
-                "Intervals that hold 0, of eyes and of sectors:", np.mean(covered, axis=0).round(3)
+    model, rng = (
+        Model(Population.of(shipped()["parameters"]), Geometry.of(GRID)),
+        np.random.default_rng(1),
+    )
+    scorer = Scorer.of(model, GRID, (), 1)
+    for fields in (5, 7, 10):
+        years, rows = np.tile(YEARS[:fields], (orders, 1)), []
+        for eye in values.reshape(30, 12, -1):
+            stable = np.array([rng.permutation(eye)[:fields] for _ in range(orders)])
+            level = np.tile(eye.mean(axis=0), (orders, 1))
+            # A point at the floor has no known value that a trend could be added to.
+            slopes = draw_slopes(model, level, rng) * (eye > 0).all(axis=0)
+            moving = stable + slopes[:, None] * (years - years.mean())[..., None]
+            still, moved = (
+                scorer.batch(Batch(np.arange(orders), years, y)) for y in (stable, moving)
             )
-            print(f"{name}, {fields} fields: {np.mean(flagged):.3f} ± {stats.sem(flagged):.3f}")
+            shares = {"stable": _covered(scorer, still, 0 * slopes)}
+            shares["with slopes"] = _covered(scorer, moved, slopes)
+            shares["stable"]["flagged"] = np.mean(still["tests"][:, 0] <= 0.05)
+            rows.append(pd.concat(shares))
+        print(f"{fields} fields", pd.DataFrame(rows).agg(["mean", "sem"]).round(3).T, sep="\n")
+
+
+def _covered(scorer: Scorer, found: dict[str, np.ndarray], slopes: np.ndarray) -> pd.Series:
+    points, means = (
+        (found[name][:, 2] <= truth) & (truth <= found[name][:, 3])
+        for name, truth in {"locations": slopes, "averages": slopes @ scorer.averages.T}.items()
+    )
+    held = {"locations": points, "sectors": means[:, :-1], "eyes": means[:, -1]}
+    return pd.Series({name: flags.mean() for name, flags in held.items()})
 
 
 def calibration(replicates: int = 40, eyes: int = 20, fields: int = 6) -> None:

@@ -119,7 +119,7 @@ class _Cell(NamedTuple):
     def drawn(self, look: str, label: str, ink: str) -> str:
         if not label:
             return f"<rect {self.box} {look}/>"
-        font = self.side * min(0.44, 1.75 / len(label))
+        font = self.side * min(0.44, 1.55 / len(label))
         place = f'x="{self.x:.1f}" y="{self.y + 0.35 * font:.1f}" font-size="{font:.1f}"'
         return f'<rect {self.box} {look}/><text {place} fill="{ink}">{escape(label)}</text>'
 

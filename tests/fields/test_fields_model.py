@@ -10,7 +10,9 @@ import stanprog
 from stanprog.analyses.fields import estimate
 from stanprog.analyses.fields.fit import forecast_fields, predict_fields
 from stanprog.analyses.fields.population import Geometry, Model, Population
-from stanprog.analyses.fields.simulate import draw_eyes
+from stanprog.analyses.fields.score import Scorer
+from stanprog.analyses.fields.series import Batch
+from stanprog.analyses.fields.simulate import draw_eyes, draw_slopes
 from stanprog.analyses.fields.stored import shipped
 from stanprog.analyses.fields.trends import progression_p
 from stanprog.engine.mode import examine
@@ -63,6 +65,20 @@ def test_intervals_cover_slopes_drawn_from_the_model():
     covered = (found["slope_lower"] <= truth) & (truth <= found["slope_upper"])
     assert covered.mean() == pytest.approx(0.95, abs=0.025)  # Locations of an eye err together.
     assert (found["slope"] - truth).std() < 0.6 * (found["ols_slope"] - truth).std()
+
+
+def test_sectors_intervals_cover_when_neighbours_share_their_noise():
+    rng, grid, years = np.random.default_rng(1), standard_grids()["24-2"], 2 * np.arange(7.0)
+    slopes = draw_slopes(MODEL, np.full((60, 52), 28.0), rng)
+    distance = np.hypot(X[~BLIND, None] - X[~BLIND], Y[~BLIND, None] - Y[~BLIND])
+    shared = 0.3 * np.eye(52) + 0.7 * np.exp(-distance / 8)
+    noise = rng.multivariate_normal(np.zeros(52), 1.5 * shared, (60, 7))
+    values = 28 + slopes[:, None] * (years - 6)[:, None] + noise
+    scorer = Scorer.of(MODEL, grid, (), 1)
+    rates = scorer.batch(Batch(np.arange(60), np.tile(years, (60, 1)), values))["averages"]
+    truth = slopes @ scorer.averages.T
+    # Two standard errors of 420 intervals. Taking the noise as independent covers 91%.
+    assert ((rates[:, 2] < truth) & (truth < rates[:, 3])).mean() == pytest.approx(0.95, abs=0.025)
 
 
 def test_false_alarms_hold_when_the_model_is_wrong():

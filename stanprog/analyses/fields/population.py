@@ -16,6 +16,8 @@ from stanprog.visits.field_grids import Grid
 # Both are stated relative to their value at the fourth.
 KNOTS = np.array([0.0, 12.0, 22.0, 28.0, 34.0])
 REFERENCE = 3
+# In degrees. Real neighbours share some of their noise, which the model itself leaves out.
+NOISE_RANGE = 10.0
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,6 +96,11 @@ class Geometry:
             1.0 * ((y[:, None] >= 0) == (y >= 0)),
             1.0 * (sector[:, None] == sector),
         )
+
+    @property
+    def noise_pattern(self) -> Floats:
+        """The correlation of the part of the noise that neighbours share."""
+        return self.same_half * np.exp(-self.distance / NOISE_RANGE)
 
 
 @dataclasses.dataclass(frozen=True)

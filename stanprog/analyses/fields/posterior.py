@@ -28,6 +28,7 @@ from stanprog.analyses.fields.surface import (
     Normal,
     Scale,
     Surface,
+    diagonal,
     matched_site,
 )
 from stanprog.core.arrays import Floats
@@ -153,14 +154,31 @@ class Eyes:
         self.slope_prior = self.slopes.condition(slope, unit, height / self.squares)
         self._fit_lines()
 
+    def _shared_noise_covariance(self) -> Floats:
+        """What the slopes' covariance gains if neighbours share noise, as they do in real fields.
+
+        The share is the eye's own: the regression of the products of two locations' standardised
+        residuals on `noise_pattern`. Its intercept takes up the general heights.
+        """
+        pattern = self.model.geometry.noise_pattern
+        apart = 1 - np.eye(len(pattern))
+        centred = apart * (pattern - np.average(pattern, weights=apart))
+        residual = np.sqrt(self.precision) * (self.pseudo - self.fitted - self.heights.mean)
+        residual = self.contrasts @ residual
+        products = (residual @ centred * residual).sum(axis=(1, 2)) * len(pattern)
+        share = products / ((residual**2).sum(axis=(1, 2)) * (centred**2).sum() + 1e-12)
+        sd = np.sqrt(share.clip(0, 1)[:, None] * self.slope_estimate.variance)
+        return self.slopes.error_covariance(apart * pattern * sd[:, None] * sd[..., None])
+
     def posterior(self) -> Posterior:
-        level = self.levels.posterior()
+        level, slope = self.levels.posterior(), self.slopes.posterior()
+        each, extra = self.slopes.marginals(), self._shared_noise_covariance()
         level_variance, twice_covariance, slope_variance = self.line_variance.swapaxes(0, 1)
         return Posterior(
             self.middle,
             Joint(level.mean + self.model.hill, level.covariance),
-            self.slopes.posterior(),
-            self.slopes.marginals(),
+            slope._replace(covariance=slope.covariance + extra),
+            each._replace(variance=each.variance + np.maximum(diagonal(extra), 0)[:, None]),
             twice_covariance / 2 / np.sqrt(level_variance * slope_variance),
             np.exp(self.noise.mean),
             self.height.mean_square,

@@ -13,29 +13,39 @@ EYES_AT_ONCE = 5000
 HIGHEST_DB = 50
 
 
+def _scales(median: float, spread: float, eyes: int, rng: np.random.Generator) -> Floats:
+    return rng.lognormal(np.log(median), spread, (eyes, 1))
+
+
+def _surface(covariance: Floats, eyes: int, rng: np.random.Generator) -> Floats:
+    return rng.standard_normal((eyes, len(covariance))) @ np.linalg.cholesky(covariance).T
+
+
+def _local(share: float, size: float, shape: tuple[int, ...], rng: np.random.Generator) -> Floats:
+    return (rng.random(shape) < share) * rng.normal(-size, size, shape)
+
+
+def draw_slopes(model: Model, level: Floats, rng: np.random.Generator) -> Floats:
+    """For eyes with these (eyes, locations) levels."""
+    p, eyes = model.population, len(level)
+    slope = _surface(model.slope_covariance, eyes, rng) - p.slope_shift
+    slope *= _scales(p.slope_scale, p.slope_spread, eyes, rng)
+    return (slope + _local(p.fast_share, p.fast_rate, level.shape, rng)) * p.relative_slope(level)
+
+
 def draw_eyes(
     model: Model, years: Floats, eyes: int, rng: np.random.Generator
 ) -> tuple[Floats, Floats]:
     """Sensitivities (eyes, tests, locations), and the true slopes (eyes, locations)."""
-    p, shape = model.population, (eyes, len(model.hill))
-
-    def scales(median: float, spread: float) -> Floats:
-        return rng.lognormal(np.log(median), spread, (eyes, 1))
-
-    def surface(covariance: Floats, shift: float) -> Floats:
-        return rng.standard_normal(shape) @ np.linalg.cholesky(covariance).T - shift
-
-    def local(share: float, size: float) -> Floats:
-        return (rng.random(shape) < share) * rng.normal(-size, size, shape)
-
-    level = surface(model.level_covariance, p.level_shift) * scales(p.level_scale, p.level_spread)
-    level += model.hill + local(p.scotoma_share, p.scotoma_depth)
-    slope = surface(model.slope_covariance, p.slope_shift) * scales(p.slope_scale, p.slope_spread)
-    slope += local(p.fast_share, p.fast_rate)
-    slope *= p.relative_slope(level)
+    p = model.population
+    level = _surface(model.level_covariance, eyes, rng) - p.level_shift
+    level *= _scales(p.level_scale, p.level_spread, eyes, rng)
+    level += model.hill + _local(p.scotoma_share, p.scotoma_depth, level.shape, rng)
+    slope = draw_slopes(model, level, rng)
     true = level[:, None] + slope[:, None] * (years - years.mean())[:, None]
-    noise = scales(p.noise_scale, p.noise_spread)[:, None]
-    heights = scales(p.height_scale, p.height_spread) * rng.standard_normal((eyes, len(years)))
+    noise = _scales(p.noise_scale, p.noise_spread, eyes, rng)[:, None]
+    heights = _scales(p.height_scale, p.height_spread, eyes, rng)
+    heights = heights * rng.standard_normal((eyes, len(years)))
     true += heights[:, :, None]
     values = rng.normal(true, noise * p.relative_noise(true))
     values += (rng.random(true.shape) < p.outlier_share) * rng.normal(0, p.outlier_sd, true.shape)

@@ -147,6 +147,17 @@ class Surface:
         within = np.einsum("ek,ekij->eij", self.weights, prior)
         return Joint(mean, within + (weights * apart).swapaxes(1, 2) @ apart)
 
+    def error_covariance(self, errors: Floats) -> Floats:
+        """The covariance that the posterior mean gets from `errors`, that of the estimates.
+
+        That mean is G times the estimates, so this is the sandwich G · errors · G'.
+        """
+        prior = self._prior()
+        diagonal(prior)[:] += self.counted.variance[:, None]
+        gains = (self.roots @ prior).swapaxes(2, 3) @ self.roots
+        gain = np.einsum("ek,ekij->eij", self.weights, gains)
+        return gain @ errors @ gain.swapaxes(1, 2)
+
     def marginals(self) -> Mixture:
         """Each location's posterior, with the exact prior of its own local term restored."""
         prior = self._prior()

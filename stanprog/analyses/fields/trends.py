@@ -22,8 +22,8 @@ LEAST_P = 1e-6  # As in visualFields, a location's p is kept this far from 0 and
 _STEPS, _BLOCK = 2**15, 512
 # The next values affect only the power of `progression_p`. Residuals are cut at so many SDs.
 WINSOR = 3.0
-# Neighbours share this much of their noise, over a range in degrees.
-SHARED_NOISE, NOISE_RANGE = 0.15, 10.0
+# Neighbours share this much of their noise.
+SHARED_NOISE = 0.15
 # A location falls on its own at this multiple of a fast eye's scale, with these log odds.
 FALL, LOG_ODDS = 3.0, -2.0
 
@@ -118,12 +118,12 @@ def progression_p(model: Model, years: Floats, values: Floats, seed: int) -> Flo
     spatially correlated as the population's are, and for locations that fall on their own. Every
     weight in it depends on the set of tests alone, never on their order.
     """
-    p, geometry, tests = model.population, model.geometry, years.shape[1]
+    p, tests = model.population, years.shape[1]
     level, residual = filled(np.maximum(values, 0))
     noise = p.noise_scale * p.relative_noise(level)[:, None]
     unit = p.relative_slope(level)[:, None] * years.std(axis=1)[:, None, None] * np.sqrt(tests)
     residual = np.clip(residual, -WINSOR * noise, WINSOR * noise)
-    shared = SHARED_NOISE * geometry.same_half * np.exp(-geometry.distance / NOISE_RANGE)
+    shared = SHARED_NOISE * model.geometry.noise_pattern
     errors = (shared + np.eye(len(shared))) * (noise * noise.swapaxes(1, 2)) + p.height_scale**2
 
     # Axis 1 holds the slopes' scale: 0 for no change, and then three values that it may take.
