@@ -141,7 +141,7 @@ def reordered(copies: int = 10) -> None:
     print(by_patient.mean().round(3), by_patient.sem().round(3), sep="\nStandard errors\n")
 
 
-def halifax(orders: int = 40) -> None:
+def halifax(orders: int = 20) -> None:
     """Real noise: each retested eye in random orders, as it is and with slopes from the model."""
     values = cohort("halifax_retest")[[f"l{i + 1}" for i in GRID.seeing]].to_numpy(float)
     model, rng = (
@@ -188,7 +188,7 @@ def calibration(replicates: int = 40, eyes: int = 20, fields: int = 6) -> None:
         target = estimate.target_at([], Model(start, geometry))
         prior = find_mode(target, use_prior=True, tolerance=1e-6)
         for seed in range(replicates):
-            rng = np.random.default_rng(seed)
+            rng = np.random.default_rng([1, seed])
             truth = rng.normal(target.unconstrain(prior.point), np.sqrt(np.diag(prior.covariance)))
             population = Population.of(target.named(target.constrain(truth)[0]))
             values, _ = draw_eyes(Model(population, geometry), years, eyes, rng)

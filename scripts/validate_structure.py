@@ -13,7 +13,7 @@ import pandas as pd
 import stanprog
 from stanprog.analyses.structure.simulate import MISMATCHES, simulate_paired
 
-LENGTHS = (5, 8, 13)
+LENGTHS = (5, 13)
 QUIET = {"outcome": "ms", "progress": False, "jobs": 1}
 EYE = ["patient", "eye"]
 

@@ -16,7 +16,7 @@ from stanprog.analyses.fields.population import (
     Population,
     bounds,
 )
-from stanprog.analyses.fields.posterior import Eyes
+from stanprog.analyses.fields.posterior import ROUNDS, Eyes
 from stanprog.analyses.fields.series import Series, batches
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle
@@ -35,6 +35,9 @@ MAX_STEPS, LONGEST_STEP, EM_EYES = 40, 0.5, 40
 TOLERANCE = 0.05
 # The Hessian must have been taken within this much log density of the mode.
 NEAR = 3
+# Levels below the floor settle slowly. That hardly moves an eye's slopes, but it biases the noise
+# at 0 dB, so an eye with over this share of its points at the floor gets more rounds here.
+FLOOR_SHARE, FLOOR_ROUNDS = 0.25, 12
 # Given the cavities, the density is a sum of terms that share no parameter but `across_midline`.
 # A parameter's term is the first word of its name, or what that word stands for here.
 _TERMS = {"fast": "slope", "outlier": "noise"}
@@ -136,7 +139,15 @@ def _bfgs(covariance: Floats, step: Floats, fall: Floats) -> Floats:
 
 
 def _approximated(series: Sequence[Series], model: Model) -> list[Eyes]:
-    return [Eyes(model, years, values).refine() for _, years, values in batches(series)]
+    groups: dict[int, list[Series]] = {}
+    for eye in series:
+        rounds = FLOOR_ROUNDS if np.mean(eye[1] <= 0) > FLOOR_SHARE else ROUNDS
+        groups.setdefault(rounds, []).append(eye)
+    return [
+        Eyes(model, years, values).refine(rounds)
+        for rounds, group in groups.items()
+        for _, years, values in batches(group)
+    ]
 
 
 def target_at(series: Sequence[Series], model: Model) -> Target:
