@@ -7,6 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from stanprog.analyses.fields import stored
+from stanprog.analyses.fields.choice import fitted_eyes
 from stanprog.analyses.fields.estimate import fit_population
 from stanprog.analyses.fields.options import FieldsOptions
 from stanprog.analyses.fields.population import Geometry, Population
@@ -50,7 +51,7 @@ def main() -> None:
 
     lei = cohort("lei_progressing")
     patient = lei.visits.eyes["patient_index"].to_numpy()
-    series = [lei.series[i] for i in stored.fitted_eyes(lei.series, patient, DEFAULT_SEED)]
+    series = [lei.series[i] for i in fitted_eyes(lei.series, patient, DEFAULT_SEED)]
     # With their weeks stretched to half-years, the retested eyes are the population's stable ones.
     real = [(np.arange(12) / 2, values) for _, values in cohort("halifax_retest").series]
     start = Population.of(stored.shipped()["parameters"])

@@ -79,7 +79,8 @@ def build(result: Result) -> Page:
         )
     page.heading("The fields and the model")
     page.text(
-        f"{counted(summary['visits'], 'field')} of {counted(summary['eyes'], 'eye')}, on the "
+        f"The data are {counted(summary['visits'], 'field')} of "
+        f"{counted(summary['eyes'], 'eye')}, on the "
         f"{summary['grid']} grid. Rates include normal ageing. Deviations are from "
         "stanprog's normal values or yours, and differ from those on the perimeter's printout, as "
         "do the event rules that rest on them."
@@ -171,7 +172,7 @@ def _rates(table: pd.DataFrame) -> list[str]:
 
 def _patient_page(patient: str, tables: dict[str, pd.DataFrame], result: Result) -> bytes:
     verdicts = [
-        f"{SIDES[eye.eye]}: {'progressing' if eye.progressing else 'not shown to progress'}."
+        f"{SIDES[eye.eye]}: {'progressing' if eye.progressing else 'no significant progression'}."
         for eye in tables["eyes"].itertuples()
     ]
     # The cohort's notes and settings may speak of other patients.

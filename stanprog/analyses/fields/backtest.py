@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from stanprog.analyses.fields.choice import population_for
 from stanprog.analyses.fields.options import FieldsOptions
 from stanprog.analyses.fields.population import Geometry, Model, Population
 from stanprog.analyses.fields.posterior import Eyes
 from stanprog.analyses.fields.score import forecast, quantiles
 from stanprog.analyses.fields.series import Batch, Fields, batches
-from stanprog.analyses.fields.stored import population_for
 from stanprog.analyses.fields.trends import filled, least_squares
 from stanprog.core.arrays import Floats
 from stanprog.core.bundle import Bundle

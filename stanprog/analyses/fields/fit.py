@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.analyses.fields.choice import population_for
 from stanprog.analyses.fields.options import FieldsOptions
 from stanprog.analyses.fields.population import Geometry, Model, Population
 from stanprog.analyses.fields.score import Scorer, score
 from stanprog.analyses.fields.series import Fields, read_fields
-from stanprog.analyses.fields.stored import model_json, population_for, restored
+from stanprog.analyses.fields.stored import model_json, restored
 from stanprog.core.digits import number, p_statement
 from stanprog.core.errors import InputError, counted
 from stanprog.core.options import takes
@@ -151,7 +152,7 @@ def _headline(eyes: pd.DataFrame, alpha: float) -> str:
         )
     return "\n".join(
         {"OD": "The right eye", "OS": "The left eye"}.get(eye.eye, "The eye")
-        + (" is progressing" if eye.progressing else " is not shown to progress")
+        + (" is progressing" if eye.progressing else " shows no significant progression")
         + (f" ({p_statement(eye.p_value)})" if eye.visits > 1 else "")
         + f". Its mean rate is {eye.slope:z.2f} dB per year (95% interval {eye.slope_lower:z.2f} "
         + f"to {eye.slope_upper:z.2f})."

@@ -14,8 +14,9 @@ from stanprog.analyses.structure.example import choose_eye, work_through
 from stanprog.analyses.structure.headline import headline, notes
 from stanprog.analyses.structure.lines import last_visits
 from stanprog.analyses.structure.options import StructureOptions
-from stanprog.analyses.structure.pairs import Tests, by_eye, in_pairs, read_tests
+from stanprog.analyses.structure.pairs import by_eye, in_pairs
 from stanprog.analyses.structure.population import Fitting, default_variant
+from stanprog.analyses.structure.reading import Tests, read_tests
 from stanprog.analyses.structure.series import Series
 from stanprog.core.bundle import Bundle
 from stanprog.core.errors import InputError, listing

@@ -8,7 +8,8 @@ import numpy as np
 
 from stanprog.analyses.structure.lines import last_visits, plain_cohort
 from stanprog.analyses.structure.options import StructureOptions
-from stanprog.analyses.structure.pairs import Tests, eye_of, match
+from stanprog.analyses.structure.pairs import eye_of, match
+from stanprog.analyses.structure.reading import Tests
 from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.visits.cohort import Cohort
 
