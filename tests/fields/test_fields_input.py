@@ -118,7 +118,7 @@ def test_a_chosen_grid_leaves_the_others_out_with_a_record():
         (eye(), {"grid": "24"}, "--grid takes"),
         (eye().assign(l3=999), {}, "one is 999"),
         (eye(level=0).assign(l3=-4), {}, "not the deviations"),
-        (eye().assign(age=999), {}, "age in years"),
+        (eye().assign(age=999), {}, "ages in years"),
         (eye(), {"field_points": None}, "--field-points is needed"),
         (eye(), {"population": "fit"}, "at least two patients"),
         (eye(), {"page": "z"}, "no fields here"),
