@@ -1,7 +1,7 @@
 """Check `risk` against known truths and against rpart, in about ten minutes.
 
-With --leaves it stops after the leaves' risks. The rest needs Rscript with rpart and jsonlite.
-STANPROG_COHORTS adds the real cohorts.
+With --leaves it stops after the risks of discharged eyes and of leaves. The rest needs Rscript
+with rpart and jsonlite. STANPROG_COHORTS adds the real cohorts.
 """
 
 import sys
@@ -13,12 +13,29 @@ from risk_cases import QUIET, SIMULATED, real_cases, run_rpart, training_of
 from scipy import special
 
 import stanprog
+from stanprog.analyses.risk.checks import checked_visits
+from stanprog.analyses.risk.options import RiskOptions
+from stanprog.analyses.risk.pairs import Question, build_pairs
 from stanprog.analyses.risk.resampling import interval, resample
 from stanprog.analyses.risk.roc import Scored
 from stanprog.analyses.risk.simulate import DRUSEN_CUT, FOCI_CUT, simulate_conversion, yearly_risk
 
-COHORTS, LEAF_COHORTS = 50, 150
+COHORTS, LEAF_COHORTS, DISCHARGE_COHORTS = 50, 150, 30
 FOLD_SEEDS = 5
+
+
+def discharged_risks(share):
+    """The two-year risk when this share of the eyes is never seen after its event."""
+    options = RiskOptions(event="ga", predictors="foci", horizon=(2,))
+    question, found = Question.of(options), []
+    for seed in range(DISCHARGE_COHORTS):
+        cohort = simulate_conversion(600, seed)
+        eyes = cohort.groupby(["patient", "eye"])
+        leaves = np.random.default_rng(seed).random(600)[eyes.ngroup()] < share
+        seen = cohort[~(leaves & (eyes["ga"].cumsum() > 1))]
+        pairs = build_pairs(checked_visits(seen, options), question)
+        found.append([pairs.event[pairs.end != pairs.start].mean(), pairs.event.mean()])
+    return [f"{share:.0%}", *(f"{risk:.1%}" for risk in np.mean(found, axis=0))]
 
 
 def smooth_risk(foci, drusen):
@@ -100,6 +117,10 @@ RULES = {"planted": yearly_risk, "smooth": smooth_risk}
 
 
 def main():
+    print_table(
+        ["Discharged", "Complete pairs alone", "stanprog"],
+        map(discharged_risks, (0, 0.25, 0.5, 0.75, 1)),
+    )
     print_table(
         [
             "Truth",

@@ -38,14 +38,16 @@ def test_a_date_on_one_row_of_each_eye_gives_the_same_tree_and_validates(fit, gr
         assert checked.summary["observed_over_expected"] == pytest.approx(1)
 
 
-@pytest.mark.parametrize("continues", [True, False])
-def test_the_two_year_risk_is_right_whether_or_not_follow_up_stops_at_the_event(continues):
+@pytest.mark.parametrize("discharged", [0, 0.3, 0.7, 1])
+def test_the_two_year_risk_is_right_however_many_eyes_are_discharged_at_their_event(discharged):
     rng, (eye, years) = np.random.default_rng(0), np.divmod(np.arange(6000 * 5), 5)
     onset, last = rng.geometric(0.15, 6000)[eye], rng.geometric(0.2, 6000)[eye] - 1
     data = pd.DataFrame({"patient": eye, "years": years * 1.0, "ga": years >= onset})
+    continues = rng.random(6000)[eye] >= discharged
     pairs = pairs_of(data[(years <= last) & (continues | (years <= onset))], event="ga", horizon=2)
     # Three standard errors. Dropping the early events gives 0.15, and keeping them all 0.33.
     assert pairs.event.mean() == pytest.approx(1 - 0.85**2, abs=0.02)
+    assert ("stops at 'ga'" in " ".join(pairs.notes)) == (discharged > 0)
 
 
 def test_one_row_per_eye_with_a_status_and_a_time_gives_the_true_risk(grow):
@@ -74,7 +76,7 @@ def test_events_just_past_the_horizon_are_pointed_out():
         (lambda d: d.assign(onset=d["onset"].fillna(999)), {}, "stands for no event"),
         (lambda d: d.assign(onset=d["onset"].fillna(-1)), {}, "stands for no event"),
         (lambda d: d.assign(onset=d["years"]), {}, "differs within an eye"),
-        (lambda d: d.assign(onset="2020-01-31"), {}, "on the scale of 'years'"),
+        (lambda d: d.assign(onset="2020-01-31"), {}, "'years' must both be dates"),
         (lambda d: d[d["years"] == 0], {}, "for how long the eyes"),
         (lambda d: d.assign(ga=1), {"event": "ga"}, "but 'onset' no time"),
         (lambda d: d, {"predictors": "foci + onset"}, "events after the starting visit"),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from stanprog.core.arrays import Flags, Floats
 from stanprog.core.errors import InputError, counted, listing
+from stanprog.visits.rules import event_times
 from stanprog.visits.table import Visits
 from stanprog.visits.times import read_times
 
@@ -122,18 +123,13 @@ def _event_times(visits: Visits, name: str) -> Floats:
     """Each visit's eye's time, on whichever of the eye's rows it is written."""
     sheet = visits.sheet
     sheet.column(name, "Name the column of event times with --event-time.")
-    times, dated = read_times(sheet, name)
-    if dated != visits.dated and np.isfinite(times).any():
-        raise InputError(
-            f"--event-time '{name}' must be on the scale of '{sheet.options.time}': dates if the "
-            "visits have dates, and numbers in the same unit if not. Convert it."
-        )
-    eyes = pd.Series(times).groupby(visits.rows["eye_key"])
-    earliest, latest = (eyes.transform(end).to_numpy() for end in ("min", "max"))
-    if (differing := (latest > earliest) & (visits.rows["reason"] == "")).any():
+    earliest = event_times(visits, name)
+    differing = np.zeros(len(earliest), bool)
+    differing[visits.kept] = (read_times(sheet, name)[0] > earliest)[visits.kept]
+    if differing.any():
         raise InputError(
             f"--event-time takes one time per eye, but '{name}' differs within an eye "
-            f"({sheet.rows(differing.to_numpy())}). Keep the first, or use --event for a yes or "
+            f"({sheet.rows(differing)}). Keep the first, or use --event for a yes or "
             "no at each visit."
         )
     time = earliest[visits.kept][np.diff(visits.visit_of_row, prepend=-1) > 0]

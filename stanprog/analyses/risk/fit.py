@@ -101,7 +101,7 @@ def _result(visits: Visits, trees: list[Grown], options: RiskOptions) -> Result:
     return Result.of(
         "risk",
         options,
-        " ".join(_headline(tree.figures, tree.tables["nodes"]) for tree in trees),
+        "\n".join(_headline(tree.figures, tree.tables["nodes"]) for tree in trees),
         first.figures | used.counts() | {"from_cache": cached},
         notes=list(dict.fromkeys(notes)),
         tables=tables | {"excluded": used.excluded},

@@ -13,6 +13,9 @@ from stanprog.core.arrays import Flags, Floats, Ints
 from stanprog.core.errors import InputError, counted
 from stanprog.visits.table import Visits
 
+# A lack of follow-up after events counts from so many standard errors, and this share of them.
+DISCHARGE_Z, DISCHARGE_SHARE = 2.5, 0.05
+
 
 @dataclasses.dataclass(frozen=True)
 class Question:
@@ -164,8 +167,9 @@ def _settled(
     """The visits whose outcome needs no visit near the horizon, and every visit's outcome.
 
     Eyes with and without the event need the same follow-up, or drop-out would raise the risks.
-    Where follow-up stops at the event, an early event therefore counts with the chance that
-    the eye would have been followed to the horizon. A systematic sample picks which.
+    Where follow-up stops at the event, in all eyes or in some, an early event therefore counts
+    with the chance that the eye would have been followed to the horizon. A systematic sample picks
+    which.
     """
     settled = np.zeros(len(event), bool)
     if question.outcome:
@@ -174,12 +178,28 @@ def _settled(
     within, least = history.until <= question.horizon + EPSILON, question.horizon - tolerance
     if question.event_time:
         settled = (history.followed >= least - EPSILON) | (np.isfinite(history.until) & ~within)
-    if history.stops:
-        early = np.flatnonzero(at_risk & within & ~paired & ~settled)
-        years, seen = history.years[early], np.maximum(history.until[early] - tolerance, 0)
-        chance = history.retention(years + least) / history.retention(years + seen)
-        settled[early] = np.diff(np.rint(np.cumsum(chance)), prepend=0) > 0
+    early = np.flatnonzero(at_risk & within)
+    years, seen = history.years[early], np.maximum(history.until[early] - tolerance, 0)
+    chance = history.retention(years + least) / history.retention(years + seen)
+    gone = ~(paired | settled)[early]
+    if not history.stops:
+        followed = history.followed[early] >= least - EPSILON
+        gone &= ~followed
+        chance *= _discharged(np.cumsum(history.years == 0)[early], chance, followed)
+    settled[early[gone]] = np.diff(np.rint(np.cumsum(chance[gone])), prepend=0) > 0
     return settled, event | (within & (history.stops | ~paired))
+
+
+def _discharged(eye: Ints, chance: Floats, followed: Flags) -> float:
+    """Where only some eyes leave at their event, the share of the unfollowed that this explains.
+
+    It is 0 unless plainly fewer were `followed` to the horizon than had the `chance` to be.
+    """
+    missing = np.bincount(eye, chance - followed)
+    plain = missing.sum() > max(
+        DISCHARGE_Z * np.linalg.norm(missing), DISCHARGE_SHARE * chance.sum()
+    )
+    return missing.sum() / chance[~followed].sum() if plain else 0
 
 
 def _event_notes(
@@ -188,17 +208,18 @@ def _event_notes(
     """On the events that no visit near the horizon records."""
     name, horizon, notes = question.event_name, question.horizon + EPSILON, []
     within = unpaired & (history.until <= horizon)
-    if history.stops and within.any():
+    least = question.horizon - question.tolerance * (not history.exact) - EPSILON
+    if (within & (history.stops | (settled & (history.followed < least)))).any():
         notes.append(
-            f"Follow-up stops at '{name}', so {counted(within.sum(), 'starting visit')} had it "
-            f"within the horizon but no visit near the horizon. {(within & settled).sum():,} of "
-            "them make pairs, as many as would otherwise have been followed that long."
+            f"Follow-up {'' if history.stops else 'often '}stops at '{name}', so "
+            f"{counted(within.sum(), 'starting visit')} had it within the horizon but no visit "
+            f"near the horizon. {(within & settled).sum():,} of them make pairs, as many as would "
+            "otherwise have been followed that long."
         )
     elif lost := (within & ~settled).sum():
         notes.append(
             f"{counted(lost, 'starting visit')} had '{name}' within the horizon but no visit near "
-            "the horizon, and so made no pair. If follow-up tends to stop at the event, the risks "
-            "are too low."
+            "the horizon, and so made no pair."
         )
     late = (unpaired & settled & ~within & (history.until <= horizon + question.tolerance)).sum()
     if late > 5 + 2 * within.sum() * question.tolerance / horizon:
