@@ -29,7 +29,7 @@ class Column:
     @functools.cached_property
     def _factorized(self) -> tuple[Ints, Any]:
         if getattr(self.series.dtype, "pyarrow_dtype", None) != CODED_TEXT:
-            codes, distinct = pd.factorize(self.series.array)
+            codes, distinct = self.series.array.factorize()
             return codes.astype(np.int32), distinct
         chunks = self.series.array.__arrow_array__()
         coded = chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
