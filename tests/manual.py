@@ -22,6 +22,12 @@ PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 EXAMPLE = re.compile(r"(```sh\n((?:(?!```).)*)```\n)(?:\n```text\n(.*?)```\n)?", re.S)
 
 
+def save_study(text):
+    """A page's `toml` block is the study.toml of its commands."""
+    for block in re.findall(r"```toml\n(.*?)```", text, re.S):
+        Path("study.toml").write_text(block)
+
+
 def run(block):
     """Run an `sh` block's stanprog commands, and return what the last one prints."""
     printed = io.StringIO()
@@ -42,9 +48,10 @@ def refresh(page):
         return example[1] if example[3] is None else f"{example[1]}\n```text\n{printed}```\n"
 
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        save_study(page.read_text())
         text = EXAMPLE.sub(with_output, page.read_text())
         for target, name in re.findall(rf"\]\((\S*figures/{page.stem}-(\w+\.svg))\)", text):
-            first = min(Path().glob(f"*/figures/{name}"), key=lambda path: path.stat().st_mtime)
+            first = min(Path().glob(f"**/figures/{name}"), key=lambda path: path.stat().st_mtime)
             (page.parent / target).parent.mkdir(exist_ok=True)
             (page.parent / target).write_bytes(first.read_bytes())
     page.write_text(text)

@@ -1,12 +1,10 @@
 """The docs' examples run, and the data dictionary names everything that they write."""
 
 import re
-from pathlib import Path
 
 import pytest
-from manual import EXAMPLE, PAGES, ROOT, run
+from manual import EXAMPLE, PAGES, ROOT, run, save_study
 
-import stanprog
 from stanprog.core.result import Result
 
 
@@ -47,15 +45,13 @@ def test_examples_run_and_their_output_is_in_the_dictionary(page, tmp_path, monk
     monkeypatch.setattr(
         Result, "of", classmethod(lambda *a, **k: results.append(of(*a, **k)) or results[-1])
     )
+    save_study(page.read_text())
     for _, block, shown in EXAMPLE.findall(page.read_text()):
         printed = run(block)
         assert not shown or wording(shown) == wording(printed), "run tests/manual.py"
     names = {}
     for block in blocks(page, "python"):
         exec(block, names)
-    for block in blocks(page, "toml"):
-        Path("study.toml").write_text(block)
-        assert stanprog.run_study("study.toml", jobs=1).status == 0
     for result in results:
         words, quoted = documented(result.summary["command"])
         assert not {f"{name}.csv" for name in result.tables} - words
