@@ -116,7 +116,7 @@ if __name__ == "__main__":
     study, usual = (power_alone, 200) if "lambda" in sys.argv else (one_cohort, 25)
     failed = 0
     for number, (power, noise_power) in enumerate(DESIGNS, 1):
-        seeds = 1000 * number + np.arange(*counts or [usual])
+        seeds = 10_000 * number + np.arange(*counts or [usual])
         cohorts = (truth.cohort(PATIENTS, s, power=power, noise_power=noise_power) for s in seeds)
         failed |= report(pd.DataFrame(study(each, power) for each in cohorts), power, noise_power)
     sys.exit(failed)

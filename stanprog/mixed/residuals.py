@@ -5,6 +5,9 @@ from scipy import special
 
 from stanprog.core.arrays import Floats, Ints
 
+# In `shrunk_variances`, the cohort's noise counts as this many of a cluster's own residuals.
+PRIOR_DF = 4
+
 
 def residual_likelihood(squares: Floats, df: Ints, point: Floats) -> tuple[Floats, Floats]:
     """The log density of each set of `df` residual contrasts with this sum of `squares`, and its
@@ -24,3 +27,10 @@ def residual_likelihood(squares: Floats, df: Ints, point: Floats) -> tuple[Float
     by_scale = (kappa + df) * ratio / (1 + ratio) - df
     by_kappa = (by_scale + kappa * (digamma[df] - digamma[0] - log_ratio)) / 2
     return constant - (kappa + df) / 2 * log_ratio, np.column_stack([by_scale, by_kappa])
+
+
+def shrunk_variances(squares: Floats, df: Ints) -> Floats:
+    """Each cluster's noise variance, drawn towards the cohort's median, for use as a weight."""
+    noisy = (df > 0) & (squares > 1e-20)
+    usual = np.median(squares[noisy] / df[noisy]) if noisy.any() else 1.0
+    return (PRIOR_DF * usual + squares) / (PRIOR_DF + df)

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from stanprog.analyses.growth import sentences
-from stanprog.analyses.growth.data import Fit, GrowthData, is_indicator, read_areas
+from stanprog.analyses.growth.data import Fit, GrowthData, read_areas
 from stanprog.analyses.growth.default import fit_mixed
 from stanprog.analyses.growth.eyes import Question, score
 from stanprog.analyses.growth.fitted import holdout_figures, root_mean_square
@@ -120,11 +120,8 @@ def _figures(data: GrowthData, fit: Fit, tables: dict[str, pd.DataFrame]) -> dic
 
 
 def _characteristics(data: GrowthData, options: GrowthOptions) -> pd.DataFrame:
-    """The paper's Table 1. A 0/1 covariate is counted, not averaged."""
+    """The paper's Table 1."""
     more = usual_characteristics(data.visits, data.prepared.eye_terms)
-    for name, values in more.items():
-        if is_indicator(values):
-            more[name] = values.map({0: "0", 1: "1"}).astype(object)
     if data.ages is not None:
         more[str(options.age)] = pd.Series(data.ages)
     return baseline_table(data.visits, options.outcome, more)

@@ -32,7 +32,7 @@ from stanprog.engine.cache import cached
 from stanprog.engine.fanout import spread
 from stanprog.mixed import boxcox
 from stanprog.mixed.program import MAX_DF
-from stanprog.mixed.residuals import residual_likelihood
+from stanprog.mixed.residuals import residual_likelihood, shrunk_variances
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 from stanprog.visits.least_squares import least_squares, within_eyes
@@ -45,8 +45,6 @@ MOST_SD = 1.0
 GROSS_CHANCE, GROSS_SD = 0.1, 30.0
 # The level of the two-sided test for curvature.
 SIGNIFICANCE = 0.01
-# In its score, the cohort's noise counts as this many of a patient's own residuals.
-PRIOR_DF = 4
 
 
 @dataclasses.dataclass(frozen=True)
@@ -59,6 +57,11 @@ class PowerEstimate:
     estimate: float
     sd: float = 0.0
     overruled: float | None = None
+
+    @classmethod
+    def of(cls, estimate: float, variance: float, df: float) -> "PowerEstimate":
+        """The SD is widened to give the 95% interval of Student's t on `df`."""
+        return cls(float(estimate), float(np.sqrt(variance) * special.stdtrit(df, 0.975) / Z))
 
     @property
     def limits(self) -> tuple[float, float]:
@@ -85,11 +88,6 @@ class ResidualLikelihood:
         self.fixed = within_eyes(cohort, variant.design.fixed(cohort)).T
         self.patient_df = max(int(np.count_nonzero(np.bincount(self.patient, self.df))) - 1, 1)
         self.prior = np.array([[1 - gross], [gross / GROSS_SD]])
-
-    def estimate(self, power: float, variance: float) -> PowerEstimate:
-        """Its SD is widened as for Student's t, on the patients who have residuals."""
-        sd = np.sqrt(variance) * special.stdtrit(self.patient_df, 0.975) / Z
-        return PowerEstimate(float(power), float(sd))
 
     def __call__(self, power: float) -> Floats:
         """Each patient's log-likelihood, with the noise at its best for this power."""
@@ -128,9 +126,7 @@ class ResidualLikelihood:
         change = boxcox.transform(fitted, power + STEP) - boxcox.transform(fitted, power - STEP)
         (constructed,) = within_eyes(self.cohort, change[:, None])
         products, squares = (np.add.reduceat(left * x, self.starts) for x in (constructed, left))
-        usual = np.median(squares[self.df > 0] / self.df[self.df > 0])
-        variance = (PRIOR_DF * usual + squares) / (PRIOR_DF + self.df)
-        return np.bincount(self.patient, products / np.maximum(variance, 1e-24))
+        return np.bincount(self.patient, products / shrunk_variances(squares, self.df))
 
     def _residuals(self, power: float) -> tuple[Floats, Floats]:
         """The areas over their geometric mean, and their residuals on this power's scale."""
@@ -172,7 +168,7 @@ def _most_likely(likelihood: ResidualLikelihood) -> tuple[PowerEstimate, Floats]
     scores = (above - below) / (2 * STEP)
     scatter = float(scores @ scores) * (1 + 1 / likelihood.patient_df)
     variance = max(information, scatter) / information**2
-    return likelihood.estimate(best, variance), scores / information
+    return PowerEstimate.of(best, variance, likelihood.patient_df), scores / information
 
 
 def _straightening(
@@ -187,11 +183,12 @@ def _straightening(
     def total(power: float) -> float:
         return float(likelihood.curvature_scores(power).sum())
 
-    def gradient(power: float) -> float:
-        return (total(power + STEP) - total(power - STEP)) / (2 * STEP)
+    def gradients(power: float) -> Floats:
+        above, below = (likelihood.curvature_scores(power + step) for step in (STEP, -STEP))
+        return (above - below) / (2 * STEP)
 
     scores = likelihood.curvature_scores(likely)
-    error = np.linalg.norm(scores + gradient(likely) * influences)
+    error = np.linalg.norm(scores + gradients(likely).sum() * influences)
     if not abs(scores.sum()) > -special.stdtrit(likelihood.patient_df, SIGNIFICANCE / 2) * error:
         return None
     # A positive score means that growth curves upwards, which a lower power corrects.
@@ -201,8 +198,12 @@ def _straightening(
     if beyond is None:
         return None
     best = round(optimize.brentq(total, beyond - way / 4, beyond, xtol=1e-5), 4)
-    scores = likelihood.curvature_scores(best)
-    found = likelihood.estimate(best, scores @ scores / gradient(best) ** 2)
+    # A few fast or small lesions hold most of the information. So the variance is the one-step
+    # jackknife's (HC3), and its degrees of freedom are the effective number of patients.
+    information = gradients(best)
+    leverage = information / information.sum()
+    moves = likelihood.curvature_scores(best) / information.sum() / np.maximum(1 - leverage, 0.5)
+    found = PowerEstimate.of(best, moves @ moves, max(1 / (leverage @ leverage), 1))
     return dataclasses.replace(found, overruled=likely) if found.sd < MOST_SD else None
 
 
