@@ -29,6 +29,15 @@ def real():
 
 
 @pytest.fixture
+def one_thread():
+    """For tests that call an analysis's parts. As in a whole run, idle BLAS threads do not spin."""
+    from threadpoolctl import threadpool_limits
+
+    with threadpool_limits(1):
+        yield
+
+
+@pytest.fixture
 def cli(capsys):
     """Run the command line in this process: (exit status, standard output, standard error)."""
 

@@ -119,7 +119,7 @@ class _Independence:
 
     def chained(self, batch: _Batch, spent: int) -> Posterior:
         points, _, weights, log_uniforms = batch
-        kept = np.array([_metropolis(*chain) for chain in zip(weights, log_uniforms, strict=True)])
+        kept = np.array([metropolis(*chain) for chain in zip(weights, log_uniforms, strict=True)])
         chains = np.take_along_axis(points, kept[:, WARM_UP:, None], axis=1)
         return Posterior.checked(
             self.report(self.target.named(chains)),
@@ -149,7 +149,7 @@ def _joined(batches: list[_Batch]) -> _Batch:
     return _Batch(*(np.concatenate(part, axis=1) for part in zip(*batches, strict=True)))
 
 
-def _metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:
+def metropolis(log_weights: Floats, log_uniforms: Floats) -> list[int]:
     """The index of the proposal that the chain holds at each step."""
     weights = log_weights.tolist()
     held, path = int(np.isfinite(log_weights).argmax()), []

@@ -98,6 +98,26 @@ def test_one_noise_is_used_only_on_evidence():
     assert not alike(60, 1e9, 0)
 
 
+def test_a_poor_first_test_is_noted_and_can_be_taken_out():
+    visits = simulate_sech(1500, 2, visits=3, noise=2)
+    visits["md"] -= visits["years"] == 0
+    options = QUICK | {"bootstrap": 0, "noise": "constant"}
+    plain, allowed = (
+        stanprog.fit_distribution(visits, first_visit=on, **options) for on in (False, True)
+    )
+    biased, sound = row(plain, "flexible"), row(allowed, "flexible")
+    assert biased["mean_lower"] > -0.5 and "--first-visit takes it out" in str(plain)
+    assert sound["mean_lower"] < -0.793 < sound["mean_upper"]
+    # A first residual is a sixth of the second difference, and the offset tilts a slope by half.
+    # The weights that guard against uneven noise cost a little precision.
+    error = allowed.summary["first_visit_error"]
+    assert 1 < error / (2 * np.sqrt(6 / 1500)) < 1.15
+    for method in ("flexible", "deconvolved"):
+        width = np.ptp(row(allowed, method)[["mean_lower", "mean_upper"]])
+        wanted = np.sqrt((0.824**2 + 2) / 1500 + (error / 2) ** 2)
+        assert width / 3.92 == pytest.approx(wanted, rel=0.1)
+
+
 def test_the_command_compares_subgroups_and_reports(cli, tmp_path):
     data = simulate_sech(400, 4)
     second = data["patient"] > "SIM0000200"

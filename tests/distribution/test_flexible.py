@@ -10,6 +10,8 @@ from stanprog.analyses.distribution.noise import MeasuredSlopes, Noise, fit_nois
 from stanprog.analyses.distribution.scale import Scale
 from stanprog.analyses.distribution.secant import Secant
 
+pytestmark = pytest.mark.usefixtures("one_thread")
+
 
 def measured(rates, rng, noise=1.0):
     """Eyes with 3 to 10 yearly visits, whose noise variances are inverse gamma on 5 df."""

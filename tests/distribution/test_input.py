@@ -51,6 +51,14 @@ def test_impossible_priors_are_refused():
         appraise(published=(400, 100, 0))
 
 
+def test_a_first_visits_offset_needs_visits():
+    pairs = simulate_sech(60, 1, visits=2)
+    with pytest.raises(stanprog.InputError, match="--first-visit needs 20 patients"):
+        stanprog.fit_distribution(pairs, outcome="md", first_visit=True, deconvolve=False)
+    with pytest.raises(stanprog.InputError, match="--first-visit cannot apply"):
+        stanprog.fit_distribution(pairs["true_slope"][::2], first_visit=True)
+
+
 def test_only_judges_whole_eyes_by_their_first_visit():
     result = stanprog.fit_distribution(VISITS[:-5], outcome="md", only="age>=40", **QUICK)
     assert (result.summary["eyes"], result.summary["visits"]) == (49, 49 * 6)

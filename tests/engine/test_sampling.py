@@ -24,7 +24,7 @@ def test_metropolis_corrects_a_wrong_proposal():
     rng = np.random.default_rng(0)
     points = rng.normal(1, 2, 40_000)
     log_weights = -(points**2) / 2 + ((points - 1) / 2) ** 2 / 2
-    chain = points[sampling._metropolis(log_weights, np.log(rng.random(len(points))))]
+    chain = points[sampling.metropolis(log_weights, np.log(rng.random(len(points))))]
     assert (chain.mean(), chain.std()) == pytest.approx((0, 1), abs=0.03)
 
 

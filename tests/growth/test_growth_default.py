@@ -152,7 +152,7 @@ def test_the_residual_likelihood_is_that_of_error_contrasts(noise):
 
 
 @pytest.mark.parametrize("noise", ["constant", "varying"])
-def test_one_wrong_digit_moves_lambda_by_under_half_a_standard_error(noise):
+def test_one_wrong_digit_moves_lambda_by_under_half_a_standard_error(noise, one_thread):
     """The errors go straight into the cohort, as if the input screen had missed them all."""
     prepared = read_areas(simulate_atrophy(120, 3), GrowthOptions(noise=noise)).prepared
     cohort, variant, rng = prepared.cohort, prepared.variant("gaussian"), np.random.default_rng(0)

@@ -53,7 +53,7 @@ def naive_fits(
         tasks = [range(first, min(first + RESAMPLES_PER_TASK, samples)) for first in starts]
         parts = [
             [group.fits for group in fitted],
-            *spread(resample, tasks, "Resampling the patients"),
+            *spread(resample, tasks, "Resampling the patients" * bool(samples)),
         ]
         by_group = zip(*parts, strict=True)
         return {"fits": [[joined(list(m)) for m in zip(*g, strict=True)] for g in by_group]}

@@ -10,12 +10,16 @@ from stanprog.analyses.distribution.deconvolve import Deconvolved
 from stanprog.analyses.distribution.options import DistributionOptions
 from stanprog.analyses.distribution.sample import WHOLE, Sample
 from stanprog.analyses.distribution.scale import Scale
+from stanprog.core.arrays import Z
+from stanprog.core.digits import number, told_apart
 from stanprog.core.errors import counted, listing
 from stanprog.core.labels import rate_unit
 
 SMALL_COHORT = 200
 MOST_FAILURES = 0.025
 NEGLIGIBLE = 1e-4
+# In standard errors.
+CLEAR = 3
 
 
 def _named(rows: pd.DataFrame) -> str:
@@ -50,7 +54,7 @@ def notes(fits: pd.DataFrame, sample: Sample, options: DistributionOptions) -> l
     if len(edge := fits[fits["status"] == "boundary"]):
         found.append(
             f"The fit runs to a boundary for {_named(edge)}: the data do not show how steep or "
-            "how flat a tail is. Do not quote its B and C; more eyes or visits would help."
+            "how flat a tail is. Do not quote its B and C. More eyes or visits would help."
         )
     failed, at_boundary = fits[["resamples_failed", "resamples_at_boundary"]].sum()
     resamples = f"Of {fits['resamples'].sum():,} bootstrap fits"
@@ -73,7 +77,30 @@ def notes(fits: pd.DataFrame, sample: Sample, options: DistributionOptions) -> l
         found.append(f"Without a '{options.by}', {count} in no subgroup.")
     if options.slopes:
         found.append("Slopes alone cannot be freed of noise. For that, give the visits.")
-    return found
+    return found + _on_first_visit(sample, options)
+
+
+def _on_first_visit(sample: Sample, options: DistributionOptions) -> list[str]:
+    """Unless it was asked for, an offset is mentioned only if it is clear and moves the mean."""
+    if (first := sample.first_visit) is None:
+        return []
+    limits = first.offset + Z * first.error * np.array([-1, 1])
+    shown, low, high = told_apart(first.offset, *limits)
+    size = f"First tests are offset by {shown} {options.unit or 'units'}"
+    size += f" (95% interval {low} to {high})"
+    if options.first_visit:
+        return [f"{size}. That was taken out of every slope."]
+    bias = first.offset * np.median(first.tilt)
+    robust_sd = np.ptp(np.quantile(sample.slopes, [0.16, 0.84])) / 2
+    error = robust_sd / np.sqrt(len(sample.slopes))
+    if abs(first.offset) < CLEAR * first.error or abs(bias) < error / 2:
+        return []
+    if first.offset * options.direction < 0:
+        size += ", as when patients are still learning the test"
+    return [
+        f"{size}. That adds {number(bias, 2)} {rate_unit(options.unit)} to the slope of an eye "
+        "with typical follow-up. --first-visit takes it out."
+    ]
 
 
 def tail_check(

@@ -15,6 +15,8 @@ REFERENCES = {"Anderson 2015": "Anderson. Investigative Ophthalmology & Visual S
 
 def _distribution(summary: Facts, said: Facts) -> str:
     text = f"Eyes needed a baseline with {said['only']}. " if said["only"] else ""
+    if said.get("first_visit") == "True":
+        text += "An offset of the eyes' first tests was estimated and taken out of each slope. "
     text += (
         "A modified hyperbolic secant (Anderson 2015) was fitted to the eyes' least-squares "
         "slopes, by least squares and by likelihood."
@@ -68,6 +70,7 @@ RELEASE = Release(
     summary=(
         *("method", "B", "C", "t", "share_rapid", "share_improving", "noise", "noise_scale"),
         *("mean", "sd", "sampler", "fellow_eye_widening", "expected_rapid", "expected_improving"),
+        *("first_visit", "first_visit_error"),
     ),
 )
 

@@ -62,6 +62,8 @@ def fit_distribution(data: Any, **options: Any) -> Result:
     figures: dict[str, Any] = sample.visits.counts() | {"method": leading.method}
     figures |= {name: estimates[name] for name in REPORTED}
     figures |= tails | (_model_figures(whole) if whole else {})
+    if first := sample.first_visit:
+        figures |= {"first_visit": first.offset, "first_visit_error": first.error}
     return Result.of(
         "distribution",
         chosen,

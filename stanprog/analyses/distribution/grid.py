@@ -103,7 +103,7 @@ class SlopeLikelihood:
 
     `matrix` (cells, rates) has the probability that an eye of that rate falls in the cell, so
     the cost of a likelihood does not grow with the eyes. `moved` has the same for each of the
-    noise's `neighbours`.
+    noise's `neighbours`, and then for any `shared_error` of the slopes.
     """
 
     grid: RateGrid
@@ -123,9 +123,13 @@ class SlopeLikelihood:
         stratum = np.unique(steps, return_inverse=True)[1]
         place = stratum * (len(cuts) + 1) + np.searchsorted(cuts, eyes.slope)
         used, cell, counts = np.unique(place, return_inverse=True, return_counts=True)
+        eyes_in = np.bincount(stratum)
+        cases = [(one, 0.0 * eyes_in) for one in [noise, *noise.neighbours()]]
+        if eyes.shared_error is not None:
+            cases.append((noise, np.bincount(stratum, eyes.shared_error) / eyes_in))
         matrix, *moved = (
-            _bin_probabilities(cuts, grid.rates, *_pooled(*one.student(eyes), stratum))[used]
-            for one in [noise, *noise.neighbours()]
+            _bin_probabilities(cuts, grid.rates, bias, *_pooled(*one.student(eyes), stratum))[used]
+            for one, bias in cases
         )
         return cls(grid, eyes, cell, counts, matrix, moved)
 
@@ -138,7 +142,7 @@ class SlopeLikelihood:
         A column of `directions` is the posterior covariance of the masses with one estimate.
         An eye's influence on that estimate is its log-likelihood's derivative in that
         direction. Returns the sums of fellow eyes' products of influences, which add to the
-        estimates' covariance, and the estimates' shift at each of the noise's neighbours.
+        estimates' covariance, and the estimates' shift under each of `moved`.
         """
         own, *moved = (
             matrix @ directions / (matrix @ masses + TINY)[:, None]
@@ -157,10 +161,13 @@ def _pooled(errors: Floats, df: Floats, stratum: Ints) -> tuple[Floats, Floats]:
     return precision**-0.5, 2 / (square / precision**2 - 1)
 
 
-def _bin_probabilities(cuts: Floats, rates: Floats, errors: Floats, df: Floats) -> Floats:
+def _bin_probabilities(
+    cuts: Floats, rates: Floats, biases: Floats, errors: Floats, df: Floats
+) -> Floats:
     """A row for each stratum and bin of measured slopes, and a column for each true rate."""
-    gaps, parts = cuts - rates[:, None], []
-    for error, own_df in zip(errors, df, strict=True):
+    parts = []
+    for bias, error, own_df in zip(biases, errors, df, strict=True):
+        gaps = cuts - bias - rates[:, None]
         log_tail = np.log(special.stdtr(own_df, -np.sinh(TAIL_KNOTS)) + TINY)
         tails = np.exp(np.interp(np.arcsinh(np.abs(gaps) / error), TAIL_KNOTS, log_tail))
         parts.append(_between(tails, gaps < 0).T)

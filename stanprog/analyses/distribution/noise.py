@@ -31,16 +31,20 @@ STEP = 1e-3
 
 @dataclasses.dataclass(frozen=True)
 class MeasuredSlopes:
-    """Each eye's least-squares slope, its Sxx, and its residual sum of squares on `df`."""
+    """Each eye's least-squares slope, its Sxx, and its residual sum of squares on `df`.
+
+    `shared_error` is how far each slope moves with one standard error of the first visit's offset.
+    """
 
     slope: Floats
     sxx: Floats
     squares: Floats
     df: Ints
     patient: Ints
+    shared_error: Floats | None = None
 
     def only(self, which: Flags | Ints) -> MeasuredSlopes:
-        return MeasuredSlopes(*(values[which] for values in vars(self).values()))
+        return MeasuredSlopes(**{n: v[which] for n, v in vars(self).items() if v is not None})
 
     def patient_totals(self, per_eye: Floats) -> Floats:
         """The sums of each column over each patient's eyes."""

@@ -147,6 +147,9 @@ class DistributionOptions(CohortOptions, StudyOptions, SamplingOptions):
     noise: Literal["auto", "varying", "constant"] = option(
         "auto", "Whether eyes differ in noise. auto: they do, unless the residuals rule it out."
     )
+    first_visit: bool = option(
+        False, "Estimate the offset of the eyes' first tests, and take it out of every slope."
+    )
     bootstrap: int = option(
         1000, "Resamples of patients for the naive fits' limits.", low=0, high=1_000_000
     )

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from stanprog.analyses.distribution.first_visit import LEAST_PATIENTS, FirstVisit, estimate_offset
 from stanprog.analyses.distribution.noise import MeasuredSlopes, check_residuals
 from stanprog.analyses.distribution.options import LEAST_EYES, DistributionOptions
 from stanprog.analyses.distribution.scale import Scale
@@ -29,7 +30,14 @@ from stanprog.visits.table import Visits
 WHOLE = "all"
 MOST_GROUPS = 12
 LEAST_BINS = 5
-VISIT_RULES = ("min_visits", "min_follow_up", "min_baseline", "stop_after", "field_points")
+VISIT_RULES = (
+    "min_visits",
+    "min_follow_up",
+    "min_baseline",
+    "stop_after",
+    "field_points",
+    "first_visit",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -43,6 +51,7 @@ class Sample:
     slopes: Floats
     groups: dict[str, Flags]
     measured: MeasuredSlopes | None
+    first_visit: FirstVisit | None
 
     @property
     def patient(self) -> Ints:
@@ -54,11 +63,11 @@ def read_sample(data: Any, options: DistributionOptions, scale: Scale) -> Sample
     for rule in options.only:
         visits = _only(visits, rule)
     visits.require_eyes(LEAST_EYES, "a distribution of rates")
-    measured = None
+    measured = first_visit = None
     if options.slopes:
         slopes = visits.numbers(options.slopes)
     else:
-        measured = _measured(visits, options.outcome)
+        measured, first_visit = _measured(visits, options)
         slopes = measured.slope
     groups = {WHOLE: np.ones(len(slopes), bool)} | _subgroups(visits, options)
     for name, members in groups.items():
@@ -66,15 +75,25 @@ def read_sample(data: Any, options: DistributionOptions, scale: Scale) -> Sample
         _check_scale(slopes[members], scale, part)
         if measured and options.deconvolve:
             check_residuals(measured.only(members), options.noise, options.outcome, part)
-    return Sample(visits, slopes, groups, measured)
+    return Sample(visits, slopes, groups, measured, first_visit)
 
 
-def _measured(visits: Visits, outcome: str) -> MeasuredSlopes:
-    lines = least_squares(Cohort.of(visits, visits.numbers(outcome), [], []))
-    variance = visits.table.groupby("eye_index")["years"].var().to_numpy()
-    squares = np.nan_to_num(lines.noise**2 * lines.df)
-    patient = visits.eyes["patient_index"].to_numpy()
-    return MeasuredSlopes(lines.slope, variance * (lines.df + 1), squares, lines.df, patient)
+def _measured(
+    visits: Visits, options: DistributionOptions
+) -> tuple[MeasuredSlopes, FirstVisit | None]:
+    cohort = Cohort.of(visits, visits.numbers(options.outcome), [], [])
+    lines = least_squares(cohort)
+    squares = lines.rss * (lines.df > 0)
+    measured = MeasuredSlopes(lines.slope, lines.sxx, squares, lines.df, cohort.patient)
+    first_visit = estimate_offset(cohort, lines, measured)
+    if not options.first_visit:
+        return measured, first_visit
+    if first_visit is None:
+        raise InputError(
+            f"--first-visit needs {LEAST_PATIENTS} patients with a third visit that lies off the "
+            "line of the other two. Add visits, or drop it."
+        )
+    return first_visit.removed_from(measured), first_visit
 
 
 def _followed(data: Any, options: DistributionOptions) -> Visits:

@@ -19,6 +19,7 @@ from stanprog.analyses.distribution.secant import Secant
 from stanprog.core.arrays import Floats, Ints
 from stanprog.core.options import SamplingOptions
 from stanprog.engine import diagnostics
+from stanprog.engine.sampling import metropolis
 from stanprog.mixed.sech import published_form
 
 LogDensity = Callable[[Floats], Floats]
@@ -48,10 +49,12 @@ def sample_secant(
         centre, root = _adapted(points, log_weights, root)
         count = options.chains * length * 2**doubling
         points, log_weights = _propose(log_density, centre, root, rng, count)
-        chains = points[_metropolis(log_weights.reshape(options.chains, -1), rng)]
-        normals = rng.standard_normal((*chains.shape[:2], len(noise.point)))
+        chains = points[_chains(log_weights.reshape(options.chains, -1), rng)]
+        normals = rng.standard_normal((*chains.shape[:2], len(likelihood.moved)))
         widened = _widened(chains, normals, likelihood)
-        draws = _parameters(likelihood.grid, widened) | noise.draws(normals)
+        draws = _parameters(likelihood.grid, widened) | noise.draws(
+            normals[..., : len(noise.point)]
+        )
         table = diagnostics.summarise(draws)
         if not diagnostics.problems(table, options.min_ess):
             break
@@ -117,14 +120,13 @@ def _adapted(points: Floats, log_weights: Floats, root: Floats) -> tuple[Floats,
     return centre, np.linalg.cholesky((size * covariance + 5 * root @ root.T) / (size + 5))
 
 
-def _metropolis(log_weights: Floats, rng: np.random.Generator) -> Ints:
+def _chains(log_weights: Floats, rng: np.random.Generator) -> Ints:
     """Each chain's states, as positions in the flattened proposals. Its first is resampled."""
-    flat, states = log_weights.ravel(), np.arange(log_weights.size).reshape(log_weights.shape)
-    bars = log_weights + rng.exponential(size=log_weights.shape)
-    current = rng.choice(len(flat), len(states), p=special.softmax(flat))
-    for i in range(len(states.T)):
-        current = states[:, i] = np.where(bars[:, i] > flat[current], states[:, i], current)
-    return states
+    flat, proposals = log_weights.ravel(), np.arange(log_weights.size).reshape(log_weights.shape)
+    log_uniforms = -rng.exponential(size=log_weights.shape)
+    first = rng.choice(len(flat), len(proposals), p=special.softmax(flat))
+    chains = zip(np.column_stack([first, proposals]), log_uniforms, strict=True)
+    return np.array([own[metropolis(flat[own], np.append(0, u))][1:] for own, u in chains])
 
 
 def _widened(chains: Floats, normals: Floats, likelihood: SlopeLikelihood) -> Floats:

@@ -30,11 +30,14 @@ def headline(fits: pd.DataFrame, measured_rapid: float | None, options: ShareOpt
         )
     true = rows.loc["flexible"]
     mean, lower, upper = told_apart(*true[["mean", "mean_lower", "mean_upper"]])
+    secant = f"has {parameters(rows.loc['deconvolved'], options)}"
+    if rows.loc["deconvolved", "status"] == "boundary":
+        secant = "has a tail that the data do not measure"
     return (
         f"The mean true rate of {true['eyes']:,} eyes is {mean} {rate_unit(options.unit)} (95% "
         f"interval {lower} to {upper}), and {rapid_share(true)} of them are {rapid(options)}. With "
         f"the noise left in, {percent(measured_rapid)} look rapid.\nAnderson's distribution, "
-        f"fitted to the true rates, has {parameters(rows.loc['deconvolved'], options)}."
+        f"fitted to the true rates, {secant}."
     )
 
 
