@@ -64,9 +64,9 @@ def _meanings(result: Result) -> tuple[str, str]:
     limits = f", with 95% limits from {settings['bootstrap']:,} resamples of patients"
     return (
         f"Each fit's results. Rapid is {settings['rapid']:g} {figures.unit_of(result)} or worse, "
-        f"and improving is {settings['improving']:g} or better. Least squares and likelihood "
-        f"describe the measured slopes, noise included{limits * bool(settings['bootstrap'])}. R² "
-        "says how closely a fit follows the histogram.",
+        f"and improving is {settings['improving']:g} {figures.unit_of(result)} or better. Least "
+        "squares and likelihood describe the measured slopes, noise included"
+        f"{limits * bool(settings['bootstrap'])}. R² says how closely a fit follows the histogram.",
         "The parameters of Anderson's modified hyperbolic secant. B is the steepness of the right "
         f"tail, C that of the left, and t the mode. {studies.units(result)}",
     )
@@ -119,12 +119,13 @@ def _design(page: Page, result: Result) -> None:
         )
         return
     true = result.fits[result.fits["method"] == summary["method"]].iloc[0]
-    alike = "in every eye" if summary["noise"] == "constant" else "in a typical eye, and varies"
+    alike = "in every eye" if summary["noise"] == "constant" else "in a typical eye"
     noise = f"{number(summary['noise_scale'])} {summary['settings']['unit']}".rstrip()
     page.text(
-        f"The noise SD is {noise} {alike}. The median standard error of a slope is "
+        f"The noise's SD is {noise} {alike}. The median standard error of a slope is "
         f"{number(summary['median_slope_error'])} {figures.unit_of(result)}, against an SD of "
-        f"{number(true['sd'])} between the true rates. Of the measured slopes "
+        f"{number(true['sd'])} {figures.unit_of(result)} between the true rates. Of the measured "
+        "slopes "
         f"{summary['measured_rapid']:.1%} are rapid and {summary['measured_improving']:.1%} "
         f"improving; the true rates with their noise predict {summary['expected_rapid']:.1%} "
         f"and {summary['expected_improving']:.1%}."

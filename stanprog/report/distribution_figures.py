@@ -61,11 +61,12 @@ def histogram(page: Page, result: Result) -> None:
     curves = [(name, COLOURS[i], METHODS[name], 1.1) for i, name in enumerate([*METHODS][:2], 1)]
     if leading == "flexible":
         curves.append(("true", COLOURS[3], METHODS["deconvolved"], 1.1))
-        caption += " Small bumps in the true rates are often chance, and do not show subgroups."
     if leading in TRUE_COLUMNS:
         curves += [(TRUE_COLUMNS[leading], BLUE, "True rates", 2)]
         curves += [(leading, BLUE, "True rates with noise", 1.1)]
-        caption += " With the noise put back (dashed), they should follow the histogram."
+        caption += " With the noise put back (dashed), the true rates should follow the histogram."
+    if leading == "flexible":
+        caption += " Small bumps in them are often chance, and do not show subgroups."
 
     def logarithm(eyes: Any) -> Floats:
         return np.log10(np.maximum(eyes, FEWEST / 2))

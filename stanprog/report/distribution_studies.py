@@ -46,7 +46,7 @@ def percentage(*shares: float) -> str:
     if not any(value < 0.001 for value in values):
         return interval(*values)
     shown, low, high = ("<0.001" if value < 0.001 else number(value, 2) for value in values)
-    return f"{shown} ({low} to {high})" if low else shown
+    return f"{shown} ({low} to {high})" if low and low != high else shown
 
 
 def units(result: Result) -> str:
@@ -77,11 +77,11 @@ def study_sections(page: Page, result: Result) -> None:
     table = estimates(sizes, {"Eyes": sizes["eyes"]}).drop(columns="Improving, %")
     table["Rapid, fold"] = sizes["rapid_fold"]
     table["At a boundary"] = sizes["resamples_at_boundary"]
-    table["Failed"] = sizes["resamples_failed"]
     page.table(
         table,
         f"{settings['resamples']:,} simulated cohorts per size, as in size_study.csv. A fit at a "
-        "boundary has a tail too steep or too flat to measure, and counts in the limits.",
+        "boundary has a tail too steep or too flat to measure, and counts in the limits. The fold "
+        "is the rapid share with B and C at their lower limits, over that at their upper limits.",
     )
 
 

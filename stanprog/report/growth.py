@@ -62,7 +62,7 @@ def _power(page: Page, result: Result) -> None:
             f"{number(profile['overruled'])}, but growth curves on that scale. The curvature "
             "vanishes at λ = "
         )
-    text += f"{interval(profile['best'], *limits)}, with its 95% {kind}."
+    text += f"{interval(profile['best'], *limits)}. The brackets hold its 95% {kind}."
     if _paper(result) and result.draws and result.summary["lambda_lower"] is not None:
         text += " The interval elsewhere is the posterior's, which also rests on the priors."
     page.text(text)
@@ -79,7 +79,7 @@ def _power(page: Page, result: Result) -> None:
 
 
 def _risk_factors(page: Page, result: Result) -> None:
-    unit = f"mm per year in √area, at {result.summary['at_area']:g} mm²"
+    unit = f"mm per year of √area at {result.summary['at_area']:g} mm²"
     questions(page, result, unit, "Area on the model's scale, mm")
     if "risk_factors" not in result.tables:
         return
@@ -132,10 +132,10 @@ def _areas(page: Page, result: Result) -> None:
     if held := result.summary["holdout"]:
         page.text(
             f"The model was fitted again without the last visit of {counted(held['eyes'], 'eye')} "
-            "with four or more. Its forecasts of those visits had a root mean squared error of "
+            "with four or more visits. Its forecasts of those had a root mean squared error of "
             f"{number(held['rmse'])} mm² and a mean error of {held['bias']:+.3f} mm² "
-            f"({held['naive_bias']:+.3f} for the fitted line simply transformed back). Their 95% "
-            f"intervals held {held['coverage']:.1%} of the measurements."
+            f"({held['naive_bias']:+.3f} mm² for the fitted line simply transformed back). Their "
+            f"95% intervals held {held['coverage']:.1%} of the measurements."
         )
 
 

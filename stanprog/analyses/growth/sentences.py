@@ -37,8 +37,8 @@ def headline(figures: Mapping[str, Any], population: pd.DataFrame) -> str:
     text = (
         f"In {counted(figures['eyes'], 'eye')} of {counted(figures['patients'], 'patient')}, a "
         f"lesion of {figures['at_area']:g} mm² {'changes' if shrinks else 'grows'} by "
-        f"{quoted('area_rate', ' mm² per year')}, or "
-        f"{quoted('sqrt_area_rate', ' mm per year')} in √area."
+        f"{quoted('area_rate', ' mm² per year')}, and the square root of its area by "
+        f"{quoted('sqrt_area_rate', ' mm per year')}."
         f"\nThe Box-Cox power λ, which is 0.5 when a lesion's radius changes steadily, is {power}."
     )
     if shrinks:
