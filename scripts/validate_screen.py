@@ -86,7 +86,7 @@ def finds(rng: np.random.Generator, kind: str, error: str) -> bool:
 
 
 def main(folder: Path, cohorts: int) -> None:
-    rng, each = np.random.default_rng(2), range(cohorts)
+    rng, each = np.random.default_rng(3), range(cohorts)
     print(f"Of {cohorts} clean cohorts, those that lose a row")
     for kind, outcome in KINDS.items():
         print(

@@ -136,8 +136,12 @@ def spikes(eye: Ints, time: Floats, values: Floats) -> Spikes:
     falls = grows & (~end | ((values > expected) == first))
     tenfold = mended_by([0.1]) & (np.abs(values) < 10**1.5 * np.abs(expected))
     errors = slipped | ((chance < ERROR_CHANCE) & (~end | out_of_range))
-    errors |= (chance < SUPPORTED_CHANCE) & (falls | (out_of_range & tenfold))
-    return Spikes(errors, (chance < NOTED_CHANCE) & ~errors, expected)
+    # Below the cohort's range, a last visit may still be a real loss.
+    outside = out_of_range | (values > most) | ((values < least) & (first | ~end))
+    errors |= (chance < SUPPORTED_CHANCE) & (falls | (outside & tenfold))
+    extreme = (values == values.min()) | (values == values.max())
+    noted = (chance < NOTED_CHANCE) | ((chance < 1) & extreme & tenfold)
+    return Spikes(errors, noted & ~errors, expected)
 
 
 def _allowed(eye: Ints, time: Floats, values: Floats) -> tuple[Floats, Floats, Flags]:

@@ -87,6 +87,17 @@ def test_an_unconfirmed_loss_is_kept_and_named():
     )
 
 
+def test_a_tenfold_deviation_is_left_out_unless_it_may_be_a_last_visits_loss():
+    table = stanprog.simulate("field", 120, 6)
+    eyes = table.groupby(["patient", "eye"])["md"]
+    mild = table["md"].between(-4, -2.8)
+    for rows, kept in ((eyes.cumcount() == 0, False), (eyes.cumcount(ascending=False) == 0, True)):
+        row = np.flatnonzero(mild & rows)[0]
+        spoilt = table.assign(md=table["md"].mask(table.index == row, 10 * table["md"]))
+        visits = read(spoilt, outcome="md", time="years")
+        assert left_out(visits) == [row] * (not kept) and f"(row {row + 2})" in visits.notes()[1]
+
+
 def test_a_patient_who_returns_after_years_stays_in():
     assert read(changed([14, 15], "date", later(10))).excluded.empty
 
