@@ -9,7 +9,7 @@ LAYOUT = ("stop_after",)
 # The cohort rules, as a methods text words them.
 RULES = {
     "min_visits": "at least {} visits",
-    "min_follow_up": "at least {} years of follow-up",
+    "min_follow_up": "a {}-year follow-up or longer",
     "min_baseline": "a baseline of at least {}",
     "valid_range": "measurements between {}",
     "quality": "tests with {}",
