@@ -1,5 +1,7 @@
 """Every command reads an untidy export to the same eyes as the clean table."""
 
+import functools
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -11,9 +13,13 @@ NAIVE = {"deconvolve": False, "bootstrap": 0, "studies": False}
 TREE = {"event": "ga", "predictors": "foci + drusen", "bootstrap": 0, "stability": 0}
 
 
+@functools.cache
+def model():
+    return stanprog.fit_rates(stanprog.simulate("field", 60), outcome="md", **ML)
+
+
 def predict(data, **options):
-    model = stanprog.fit_rates(stanprog.simulate("field", 60), outcome="md", **ML)
-    return stanprog.predict(model, data, **options)
+    return stanprog.predict(model(), data, **options)
 
 
 @pytest.mark.parametrize(
@@ -63,7 +69,9 @@ def test_the_console_says_what_changed_the_cohort_or_its_description(cli, tmp_pa
     short = (eye == 39) & (eye.groupby(eye).cumcount() > 0)
     pd.concat([table[~short], table[eye == 5][:1]]).to_csv(path := tmp_path / "v.csv", index=False)
     command, *options = words.split()
-    _, printed, _ = cli(command, path, *options, "--min-visits", 2, "--out", tmp_path / "out")
+    _, printed, _ = cli(
+        command, path, *options, "--min-visits", 2, "--no-report", "--out", tmp_path / "out"
+    )
     assert "Left out 1 eye of 40 (1 row): fewer than" in printed
     assert "Averaged 2 rows into 1 visit, in 1 eye" in printed
     assert "leaves out the 'age' of 1 eye as implausible or unreadable (row 2)" in printed
