@@ -157,7 +157,8 @@ def gains(page: Page, tables: Mapping[str, pd.DataFrame]) -> None:
             ylabel=with_unit("Difference in RMSPE", unit(page)),
         )
         right.cloud(predictions[f"{other.prefix}slope"], predictions["slope"])
-        right.line(*[_ends(predictions["slope"])] * 2, GREY, width=0.8)
+        ends = _ends(predictions["slope"])
+        right.line(ends, ends, GREY, width=0.8)
         right.set(
             xlabel=f"Rate, {other.label.lower()} ({per_year(page)})",
             ylabel=f"Rate with imaging ({per_year(page)})",
