@@ -1,6 +1,5 @@
 """`release`: a folder to attach to a paper, with the analysis and without the patients."""
 
-import dataclasses
 import os
 import platform
 import re
@@ -8,12 +7,10 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
 import tomli_w
 
 from stanprog import __version__
 from stanprog.core.bundle import json_bytes
-from stanprog.core.commands import COMMANDS
 from stanprog.core.declaration import LEAST_PATIENTS
 from stanprog.core.errors import FitError, InputError, listing
 from stanprog.core.options import takes
@@ -22,6 +19,7 @@ from stanprog.core.result import Result
 from stanprog.engine.context import running
 from stanprog.engine.toolchain import locate
 from stanprog.study import inputs, plan
+from stanprog.study.differences import without_differences
 from stanprog.study.guard import require_none
 from stanprog.study.methods import methods_text
 from stanprog.study.options import ReleaseOptions
@@ -29,8 +27,6 @@ from stanprog.study.plan import Analysis, Job, read_study
 from stanprog.study.run import Done, Study, execute
 from stanprog.study.shareable import Shared, everything, shared
 from stanprog.study.software import software_files, versions
-from stanprog.study.support import differ_by_few
-from stanprog.visits.header import normal
 
 FORMAT_VERSION = 2
 PRIVACY = (
@@ -80,7 +76,7 @@ def release(
         raise error(
             f"Nothing was released, because of '{failed[0].job.folder}': {failed[0].message}"
         )
-    done = done if chosen.per_eye else _without_differences(done)
+    done = done if chosen.per_eye else without_differences(done)
     files = _study_files(analyses, done)
     for private in {one.kept.private for one in done} - {None}:
         for path in (path for path in files if not path.startswith("results/")):
@@ -114,64 +110,6 @@ def _require_own_folder(folder: Path) -> None:
 
 def _keep(per_eye: bool, job: Job, result: Result, report: bool | None) -> Shared:
     return everything(result, report) if per_eye else shared(job, result)
-
-
-def _without_differences(done: list[Done]) -> list[Done]:
-    """Two runs whose cohorts or groups differ by a few patients would give theirs by subtraction.
-
-    Runs of one command and outcome are refused. Others share only their description of the
-    cohort, which then goes for the first of them alone.
-    """
-    alike: dict[tuple[str, ...], list[Done]] = {}
-    described: dict[str, list[Done]] = {}
-    for one in (one for one in done if one.kept.rows and len(one.kept.eyes)):
-        data, outcome = one.job.inputs["data"], one.kept.summary["settings"].get("outcome")
-        data = repr(data.resolve() if isinstance(data, Path) else data)
-        alike.setdefault((data, one.job.command, normal(outcome)), []).append(one)
-        if _descriptions(one):
-            described.setdefault(data, []).append(one)
-    for runs in (runs for runs in alike.values() if len(runs) > 1):
-        if differ_by_few([eyes for one in runs for eyes in (one.kept.eyes, *one.kept.groups)]):
-            raise InputError(
-                f"Nothing was released: by subtraction, {listing(one.job.folder for one in runs)} "
-                f"would give the results of fewer than {LEAST_PATIENTS} patients. Give those "
-                "analyses the same patients and groups, or release only some of them."
-            )
-    repeats = {
-        one.job.folder
-        for runs in described.values()
-        if _counts_differ_by_few([one.kept for one in runs])
-        for one in runs[1:]
-    }
-    return [_undescribed(one) if one.job.folder in repeats else one for one in done]
-
-
-def _counts_differ_by_few(runs: list[Shared]) -> bool:
-    """Of the cohorts, or of one column's categories. Equal or separate cohorts give nothing new."""
-    cohorts = [run.eyes for run in runs]
-    times = pd.concat(cohorts).value_counts()
-    if (times == len(runs)).all() or (times == 1).all():
-        return False
-    columns = {name for run in runs for name in run.categories}
-    parts = [[eyes for run in runs for eyes in run.categories.get(name, [])] for name in columns]
-    return any(differ_by_few([*cohorts, *more]) for more in [[], *parts])
-
-
-def _descriptions(one: Done) -> list[str]:
-    rules = COMMANDS[one.job.command].release.tables
-    return [name for name in one.kept.rows if rules[name].about]
-
-
-def _undescribed(one: Done) -> Done:
-    kept, gone = one.kept, _descriptions(one)
-    names = [f"{name}.csv" for name in gone]
-    fewer = dataclasses.replace(
-        kept,
-        files={name: content for name, content in kept.files.items() if name not in names},
-        rows={name: count for name, count in kept.rows.items() if name not in gone},
-        withheld=[said for said in kept.withheld if said.split()[-1] not in names] + names,
-    )
-    return one._replace(kept=fewer)
 
 
 def _study_files(analyses: list[Analysis], done: list[Done]) -> dict[str, bytes]:
