@@ -26,6 +26,9 @@ if TYPE_CHECKING:
 
 Arguments = ParamSpec("Arguments")
 DIGITS = 17
+# L-BFGS first tries this multiple of the gradient, and lengthens it tenfold at a time. A large
+# cohort's gradient can exceed 10,000, so Stan's 0.001 would leap to where the search never returns.
+FIRST_STEP = 1e-6
 _POSED_CONFIG = {
     "model_name": "points",
     "method": {"value": "optimize", "optimize": {"algorithm": "none"}},
@@ -114,6 +117,7 @@ def optimise(target: Target, start: Floats, use_prior: bool, tolerance: float) -
             jacobian=use_prior,
             seed=1,
             algorithm="lbfgs",
+            init_alpha=FIRST_STEP,
             history_size=50,
             tol_obj=tolerance,
             tol_rel_grad=1,

@@ -13,6 +13,9 @@ from stanprog.analyses.growth.options import GrowthOptions
 from stanprog.analyses.growth.posterior import MixedModel
 from stanprog.analyses.growth.simulate import simulate_atrophy
 from stanprog.analyses.growth.transformation import ResidualLikelihood, estimate_power
+from stanprog.engine import cmdstan
+from stanprog.engine.mode import examine
+from stanprog.mixed.program import Program
 
 EYE = ["patient", "eye"]
 
@@ -216,6 +219,18 @@ def test_a_large_cohort_is_checked_on_a_sample_of_its_own_last_visits(atrophy, m
     held = fast(atrophy, checks=True, lambda_=0.45, noise="constant").holdout
     last = atrophy.groupby(EYE).tail(1)
     assert 20 < len(held) == len(held.merge(last, on=[*EYE, "area"])) < 60
+
+
+@pytest.mark.parametrize("weight", [600.0, 2000.0])
+def test_one_search_finds_the_mode_of_a_registrys_steep_posterior(weight):
+    """Each eye stands for many. With Stan's own first step, the search ends over 17,000 short."""
+    options = GrowthOptions(covariates="hypertension + hypercholesterolemia")
+    prepared = read_areas(simulate_atrophy(100, 1, slope_spread=0.4), options).prepared
+    cohort = dataclasses.replace(prepared.cohort, outcome=np.sqrt(prepared.cohort.outcome))
+    variant, weights = prepared.variant("gaussian"), np.full(cohort.eyes, weight)
+    target = Program(cohort, variant, options.priors(), weights=weights).target()
+    point = cmdstan.optimise(target, target.each("start").astype(float), True, 0.001)
+    assert examine(target, point, True).shortfall < 0.01
 
 
 def test_a_second_core_changes_no_result(small, monkeypatch):
