@@ -62,7 +62,7 @@ def test_the_posterior_matches_brms(data, family):
 
     Two parameters miss it, as docs/validation/trajectories.md says. They are held where they stand.
     """
-    misses = {("gaussian", "eye_intercept_scale"): 0.35, ("student", "tail_df"): 1.0}
+    misses = {("gaussian", "eye_intercept_scale"): 0.35, ("student", "tail_df"): 0.8}
     reference = json.loads((data / "censored_brms.json").read_text())[family]
     visits = pd.read_csv(data / "rnfl_simulated.csv", dtype={"patient": str})
     paper = {"nest": "eye", "noise": "constant", "min_tail_df": 1, "family": family}
