@@ -1,5 +1,7 @@
 """Stan's integrals and the kernel's against adaptive integration. `scripts/` runs every case."""
 
+from functools import partial
+
 import numpy as np
 import pytest
 from mixed.quadrature_cases import (
@@ -13,10 +15,14 @@ from mixed.quadrature_cases import (
 
 import stanprog
 from stanprog.engine import cmdstan
+from stanprog.mixed.eyes import Judgement, summarise_eyes
 from stanprog.mixed.families import FAMILIES
+from stanprog.mixed.kernel.posterior import Population
 from stanprog.mixed.options import PRIORS, ModelOptions
 from stanprog.mixed.prepare import prepare
 from stanprog.mixed.program import Program
+from stanprog.mixed.simulate import RNFL, simulate_cohort
+from stanprog.mixed.variant import Variant
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -60,6 +66,19 @@ def test_the_blocks_hold_every_cluster_once(family, nested, eyes):
     total = cmdstan.log_densities(program.target(), False, at[None])[0] + program.log_jacobian
     # A cluster counts for 2 at least, and its quadrature errs by 0.0001 or so.
     assert total == pytest.approx(per_cluster(program, at)[2].sum(), abs=1e-4 * eyes)
+
+
+@pytest.mark.parametrize(("family", "shape"), [("loggamma", 0.1), ("sech", 0.97)])
+def test_the_eyes_sds_are_their_errors_at_the_most_skewed_shape(family, shape):
+    """There the nodes reach furthest, and the least weight on a far one would spoil a variance."""
+    truth = {n: v for n, v in RNFL.items() if n != "tail_df"} | {"shape": shape}
+    visits = simulate_cohort(400, 0, truth, family)
+    cohort = prepare(visits, ModelOptions(outcome="rnfl")).cohort
+    population = Population(Variant(family, True, True), {n: np.array([truth[n]]) for n in truth})
+    found = population.summarise(cohort, [partial(summarise_eyes, Judgement())])
+    error = found["slope"] - visits.groupby(["patient", "eye"])["true_slope"].first()
+    assert found["slope_sd"].max() < 1.5
+    assert np.mean(found["slope_sd"] ** 2) == pytest.approx(np.mean(error**2), rel=0.25)
 
 
 @pytest.mark.parametrize("family", FAMILIES)

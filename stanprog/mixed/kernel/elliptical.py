@@ -79,5 +79,6 @@ def elliptical_posterior(clusters: Clusters, a: Any, b: Any) -> tuple[Components
         nodes = walk(node_at, 0.0, step)
     weight, log_total = normalised(np.stack([node.log_term for node in nodes]))
     df = 2 * weights.power if weights.both else NORMAL_DF
-    found = Components.of(weight, [node.payload for node in nodes], clusters.size, df)
+    runs = [(w[None], node.payload) for w, node in zip(weight, nodes, strict=True)]
+    found = Components.of(runs, clusters.size, df)
     return found, log_total + np.log(step) + weights.log_constant()

@@ -104,11 +104,14 @@ class Components(NamedTuple):
     df: Floats
 
     @classmethod
-    def of(cls, weight: Floats, nodes: Sequence[Sequence[Any]], size: int, df: Any) -> Components:
-        parts = np.empty((len(nodes[0]), *weight.shape))
-        for node, values in enumerate(nodes):
+    def of(cls, runs: Sequence[tuple[Floats, Sequence[Any]]], size: int, df: Any) -> Components:
+        """Each run of nodes has their weights, and their means, covariances and noise."""
+        weight, first = np.concatenate([weights for weights, _ in runs]), 0
+        parts = np.empty((len(runs[0][1]), *weight.shape))
+        for weights, values in runs:
             for part, value in zip(parts, values, strict=True):
-                part[node] = value
+                part[first : first + len(weights)] = value
+            first += len(weights)
         return cls(
             weight, parts[:size], parts[size:-1], parts[-1], np.broadcast_to(df, weight.shape[1:])
         )

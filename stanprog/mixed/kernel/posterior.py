@@ -22,7 +22,9 @@ from stanprog.visits.cohort import Cohort
 
 DRAWS_PER_GROUP = 24
 # Eyes times draws in a chunk, whose arrays should stay in the processor's cache.
-CHUNK, SKEWED_CHUNK = 16384, 2048
+CHUNK = 16384
+# A skewed posterior has this many times the components, and its forecasts are as much larger.
+SKEWED_COST, MOST_SKEWED = 8, 2048
 
 
 class Chunk(NamedTuple):
@@ -136,8 +138,10 @@ class Population:
         `rows_per_eye` says how much the summaries hold for an eye, so that chunks can be smaller.
         """
         variant, sites = self.variant, sites or self.sites(cohort)
-        size = SKEWED_CHUNK if variant.distribution.skew else CHUNK
-        blocks = split_clusters(cohort, variant.nested, size // max(len(self), 2 * rows_per_eye))
+        size = CHUNK // max(len(self), 2 * rows_per_eye)
+        if variant.distribution.skew:
+            size = min(size, MOST_SKEWED) // SKEWED_COST
+        blocks = split_clusters(cohort, variant.nested, size)
         # Sums of squares keep their digits when the outcome is measured from a usual level.
         origin = float(self.draws["intercept"].mean())
         outcome = (sites.value if sites else cohort.outcome) - origin

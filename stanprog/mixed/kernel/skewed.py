@@ -53,14 +53,13 @@ def skewed_posterior(
         nodes = walk(node_at, np.log(power / rate), step)
         log_constant = np.log(step) + mixing_constant(b)
     outer, log_total = normalised(np.stack([node.log_term for node in nodes]))
-    weight = np.concatenate([w * node.payload[0] for w, node in zip(outer, nodes, strict=True)])
-    components = [component for node in nodes for component in node.payload[1]]
-    return Components.of(weight, components, clusters.size, NORMAL_DF), log_total + log_constant
+    runs = [(w * node.payload[0], node.payload[1]) for w, node in zip(outer, nodes, strict=True)]
+    return Components.of(runs, clusters.size, NORMAL_DF), log_total + log_constant
 
 
 def _over_x(
     normal: Conditional, v: Any, skew: Skew, side: int
-) -> tuple[Floats, tuple[Floats, list[tuple[Any, ...]]]]:
+) -> tuple[Floats, tuple[Floats, tuple[Any, ...]]]:
     """At one v: the log integral over the eyes' x, and a weight and component per node."""
     forms, eyes, size = normal.forms, len(normal.per_x), len(normal.mean)
     precision, pull = v * forms[side][0], v * forms[side][-1]
@@ -87,9 +86,8 @@ def _over_x(
         log_integral, *moments = other.given(x)
         return Node(log_term + log_integral, moments)
 
-    log_terms, gap, x, *moments = coarse._replace(
-        step=step, growth=coarse.growth / REFINEMENT
-    ).walk(node_at)
+    fine = coarse._replace(step=step, growth=coarse.growth * step / coarse.step)
+    log_terms, gap, x, *moments = fine.walk(node_at)
     weight, log_total = normalised(log_terms)
     means = [mean + change * x for mean, change in zip(normal.mean, by_own, strict=True)]
     if other:
@@ -99,8 +97,8 @@ def _over_x(
 
     scatter = (weight * (x - (weight * x).sum(axis=0)) ** 2).sum(axis=0)
     means, extra = _smoothed(weight, means, np.maximum((SMOOTHING * gap) ** 2 - blur, 0) / scatter)
-    parts = np.broadcast_arrays(*means, *(c + d for c, d in zip(spread, extra, strict=True)), 1 / v)
-    return constant + log_total, (weight, list(zip(*parts, strict=True)))
+    parts = *means, *(c + d for c, d in zip(spread, extra, strict=True)), 1 / v
+    return constant + log_total, (weight, parts)
 
 
 def _smoothed(weight: Floats, means: list[Floats], shares: Floats) -> tuple[list[Floats], Any]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from stanprog.core.arrays import Floats
-from stanprog.mixed.kernel.trapezoid import EDGE_CURVATURE, Node, step_for, walk
+from stanprog.mixed.kernel.trapezoid import EDGE_CURVATURE, Node, step_for, walk_concave
 from stanprog.mixed.skew import Sech, Skew
 
 
@@ -29,23 +29,28 @@ class Lattice(NamedTuple):
         shape, stiffness, sech = skew.shape, _stiffness(skew, centre), isinstance(skew, Sech)
         anchor, length = (0, 1) if sech else (0.5 - np.log(shape), np.maximum(1 - shape, 0))
         edge = stiffness if sech else EDGE_CURVATURE
-        body = np.maximum(sharpest, 0) + stiffness - edge + 1e-9
-        reach = np.abs(centre - anchor) + 3.5 / np.sqrt(np.maximum(widest, 1e-9))
-        growth = np.minimum(step_for(body * (body + edge) / edge) / reach, 0.3) * length + 1e-6
+        sharpest, distance = np.maximum(sharpest, 0) + 1e-9, np.abs(centre - anchor)
+        body = sharpest + stiffness - edge
+        near, far = (step_for(c * (c + edge) / edge) for c in (body, sharpest))
+        reach = distance + 3.5 / np.sqrt(np.maximum(widest, 1e-9))
+        growth = np.minimum(np.minimum(near / (distance + 3.5), far / reach), 0.3) * length + 1e-6
         return cls(centre, anchor * (length > 0), step_for(body + edge), growth)
 
     def walk(self, node_at: Callable[[Floats], Node]) -> tuple[Floats, ...]:
-        """Each node's log term, its distance to the next, its x, and the parts of its payload."""
+        """Each node's log term, its distance to the next, its x, and the parts of its payload.
+
+        `node_at` gets several nodes at a time, along a new first axis.
+        """
 
         def placed(turn: Floats) -> Node:
-            rise = np.exp(np.clip(turn, -40, 40))
+            rise = np.exp(np.minimum(np.maximum(turn, -40), 40))
             x, gap = self.anchor + width * (rise - 1 / rise), self.step / 2 * (rise + 1 / rise)
             node = node_at(x)
             return Node(node.log_term + np.log(gap), (gap, x, *(node.payload or ())))
 
         width = self.step / self.growth / 2
-        nodes = walk(placed, np.arcsinh((self.centre - self.anchor) / width / 2), self.growth)
-        return tuple(map(np.stack, zip(*((n.log_term, *n.payload) for n in nodes), strict=True)))
+        start = np.arcsinh((self.centre - self.anchor) / width / 2)
+        return walk_concave(placed, start, self.growth)
 
 
 def _stiffness(skew: Skew, x: Floats) -> Any:
@@ -90,8 +95,8 @@ class Fellow:
         heights -= slack * (nodes - other) ** 2
         self.centre, self.link, self.top = other, link, heights.max(axis=0)
         # This grid is most of the work, and single precision does it in a third of the time.
-        self.offsets = (nodes - other).astype(np.float32)
-        self.heights = np.maximum(heights - self.top, -1e30).astype(np.float32)
+        self.offsets = np.clip(nodes - other, -1e6, 1e6).astype(np.float32)[:, None]
+        self.heights = np.maximum(heights - self.top, -1e30).astype(np.float32)[:, None]
 
     def given(self, x: Floats) -> tuple[Floats, Floats, Floats]:
         """The log integral over the fellow's x, and its mean and variance."""
@@ -100,7 +105,7 @@ class Fellow:
         terms += self.heights
         top = terms.max(axis=0)
         terms -= top
-        np.exp(np.maximum(terms, -30, out=terms), out=terms)
+        np.exp(np.maximum(terms, -65, out=terms), out=terms)
         total = terms.sum(axis=0).astype(float)
         terms *= self.offsets
         mean, square = (

@@ -11,7 +11,7 @@ from stanprog.core.arrays import Floats
 # Curvature to add for an integrand like exp(k (x - exp(x))), whose edge is sharper than its peak.
 EDGE_CURVATURE = 2.3
 NEGLIGIBLE = -10.5
-MOST_NODES = 2000
+MOST_NODES, STRIDE = 2000, 4
 
 
 class Node(NamedTuple):
@@ -45,6 +45,25 @@ def walk(node_at: Callable[[Floats], Node], start: Any, step: Floats) -> list[No
             ):
                 break
     return nodes
+
+
+def walk_concave(
+    nodes_at: Callable[[Floats], Node], start: Floats, step: Floats
+) -> tuple[Floats, ...]:
+    """The same for log-concave integrands, `STRIDE` nodes at a time along a new first axis.
+
+    It returns the log terms and each part of the payloads, with the nodes along that axis.
+    """
+    parts, peak = [], -np.inf
+    for way, first in ((1, 0), (-1, 1)):
+        for count in range(first, MOST_NODES, STRIDE):
+            node = nodes_at(start + np.multiply.outer(way * np.arange(count, count + STRIDE), step))
+            peak = np.maximum(peak, node.log_term.max(axis=0))
+            counts = (node.log_term > peak + NEGLIGIBLE).reshape(STRIDE, -1).any(axis=1)
+            parts.append([part[counts] for part in (node.log_term, *node.payload)])
+            if not counts[-1]:
+                break
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 def normalised(log_terms: Floats) -> tuple[Floats, Floats]:
