@@ -160,9 +160,13 @@ transformed parameters {
                     * append_row(packed(tcrossprod(eye)),
                                  head(packed(tcrossprod(patient)),
                                       shared_effects + shared_partials));
+      // The skewness, roughly so for loggamma. Like the likelihood, it levels off at the limits.
+      vector[rows(skew)] skewness = 2
+                                    * (family == 4 ? cos(pi() * skew)
+                                       : tanh(0.5 * skew + 0.15 * square(skew)));
       natural = append_row(append_row(coefficients, covariances),
                            append_row(append_row(noise_scale, same_day_share),
-                                      append_row(inv(append_row(tail_df, noise_df)), skew)));
+                                      append_row(inv(append_row(tail_df, noise_df)), skewness)));
     }
     // The skewed variable is the part of the slope that the level does not explain.
     vector[effects] skewed = eye[ : , 2];

@@ -21,7 +21,7 @@ from stanprog.mixed.options import ModelOptions
 from stanprog.mixed.program import Program
 from stanprog.mixed.representative import SMALL_COHORT, representative
 from stanprog.mixed.sech import published_form
-from stanprog.mixed.subsample import ready
+from stanprog.mixed.subsample import ready, strayed
 from stanprog.mixed.variant import Variant
 from stanprog.visits.cohort import Cohort
 
@@ -71,7 +71,7 @@ def estimate(cohort: Cohort, variant: Variant, options: ModelOptions) -> Estimat
     sampling = [program.priors, options.seed, options.chains, options.min_ess] if bayesian else None
 
     def compute() -> Bundle:
-        fitted = ready(program, options.method)
+        fitted = ready(program, use_prior=bayesian)
         found = _bayesian(fitted, options) if bayesian else _maximum_likelihood(fitted)
         if fitted.correction:
             found["checks"] |= {"subsample": fitted.cohort.eyes}
@@ -96,7 +96,7 @@ def coefficient_table(
     program = Program(cohort, variant, options.priors())
 
     def compute() -> Bundle:
-        peak = normal_approximation(target := ready(program, options.method).target())
+        peak = normal_approximation(target := ready(program, use_prior=True).target())
         return {"table": wald_table(target, peak, program.report), "problems": peak.problems}
 
     bundle = cached("coefficients", [program, locate().version], compute)[0]
@@ -118,6 +118,7 @@ def _bayesian(program: Program, options: ModelOptions) -> Bundle:
         # k = 1 / skew² has no finite posterior mean when the Gaussian model is plausible.
         table.loc[table["parameter"] == "shape", "estimate"] = np.median(posterior.draws["shape"])
     own = {name: posterior.draws[name] for name in variant.parameters}
+    posterior.problems.extend(strayed(program, own))
     few = representative(own, variant.distribution, eyes)
     return vars(posterior) | {"table": table, "few": few}
 

@@ -22,25 +22,17 @@ from stanprog.mixed.program import Correction, Program
 
 # A cohort of over twice this many eyes is fitted through a subsample of about this many.
 SUBSAMPLE = 20_000
-# Nested skewed families cost ten to thirty times as much per eye. Their subsample is smaller, and
-# its quadrature coarser, since the correction also takes up that error.
-SKEWED_SUBSAMPLE, SKEWED_FINENESS = 2000, 0.7
 MOST_PASSES = 8
 # The peak has settled when it is within this many posterior SDs, in all directions together.
 SETTLED = 0.15
 
 
-def ready(program: Program, method: str) -> Program:
+def ready(program: Program, use_prior: bool) -> Program:
     """The program as it is maximised or sampled."""
-    size, fineness, use_prior = SUBSAMPLE, program.fineness, method != "ml"
-    if method == "auto" and program.variant.distribution.skew and program.variant.nested:
-        size, fineness = SKEWED_SUBSAMPLE, SKEWED_FINENESS
-    if program.cohort.eyes <= 2 * size:
+    if program.cohort.eyes <= 2 * SUBSAMPLE:
         return with_sites(program, use_prior)
-    weights = sampling_weights(program, size)
-    part = dataclasses.replace(
-        program.part(weights > 0), weights=weights[weights > 0], fineness=fineness
-    )
+    weights = sampling_weights(program, SUBSAMPLE)
+    part = dataclasses.replace(program.part(weights > 0), weights=weights[weights > 0])
     part = with_sites(part, use_prior)
     with progress(f"Fitting a subsample of {part.cohort.eyes:,} eyes"):
         mode = find_mode(part.target(), use_prior=use_prior, tolerance=1)
@@ -51,16 +43,29 @@ def ready(program: Program, method: str) -> Program:
         change = excess[1:] - before
         before, move = excess[1:], np.sqrt(change @ mode.covariance @ change)
         # Twenty times the correction's usual rise between the two peaks.
-        limit = 20 * len(point) * program.cohort.eyes / size
+        limit = 20 * len(point) * program.cohort.eyes / SUBSAMPLE
         fitted = dataclasses.replace(part, correction=_correction(part, point, excess, limit))
         point = cmdstan.optimise(fitted.target(), point, use_prior, 0.001)
         # The moves shrink by a steady ratio, which predicts the next.
         if move * move < SETTLED * max(last_move, move):
             return dataclasses.replace(fitted, start=point)
         last_move = move
-    raise FitError(
+    raise FitError(_misfit(part))
+
+
+def strayed(fitted: Program, draws: dict[str, Floats]) -> list[str]:
+    """The correction holds near its peak, so draws that all lie to one side of that are false."""
+    if fitted.correction is None or fitted.start is None:
+        return []
+    peak = fitted.report(fitted.named(fitted.start))
+    around = all(values.min() <= peak[name] <= values.max() for name, values in draws.items())
+    return [] if around else [_misfit(fitted)]
+
+
+def _misfit(part: Program) -> str:
+    return (
         f"A subsample of {part.cohort.eyes:,} eyes does not stand for the whole cohort under this "
-        f"model. Try a simpler one, or fit at most {2 * size:,} eyes at a time."
+        f"model. Try a simpler one, or fit at most {2 * SUBSAMPLE:,} eyes at a time."
     )
 
 

@@ -51,6 +51,16 @@ def test_the_censored_maximum_is_the_whole_cohorts(monkeypatch, registry):
     np.testing.assert_allclose(found["sd"], exact["sd"], rtol=0.12)
 
 
+def test_draws_that_leave_the_corrected_peak_are_a_problem(monkeypatch, registry):
+    monkeypatch.setattr(subsample, "SUBSAMPLE", 1000)
+    prepared = prepare(registry, ModelOptions(outcome="rnfl", noise="constant", nest="eye"))
+    fitted = subsample.ready(Program(prepared.cohort, prepared.variant("gaussian"), PRIORS), True)
+    peak = fitted.report(fitted.named(fitted.start))
+    draws = {name: value + np.array([-0.01, 0.01]) for name, value in peak.items()}
+    assert not subsample.strayed(fitted, draws)
+    assert "does not stand" in subsample.strayed(fitted, draws | {"slope": draws["slope"] + 1})[0]
+
+
 def test_a_rare_category_is_kept_whole_and_the_weights_add_up(registry):
     prepared = prepare(registry, ModelOptions(outcome="rnfl", covariates="site"))
     cohort = prepared.cohort
