@@ -1,16 +1,23 @@
-"""Convergence checks. A NaN is never a pass."""
+"""Convergence checks, by ArviZ. A NaN is never a pass."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from stanprog.core.arrays import Floats
 from stanprog.core.errors import listing
-from stanprog.engine import mixing
 
 MAX_R_HAT = 1.01
 MAX_PARETO_K = 0.7
+
+
+def arviz() -> Any:
+    """The import takes half a second."""
+    from arviz_stats.base import array_stats
+
+    return array_stats
 
 
 def summarise(draws: Mapping[str, Floats]) -> pd.DataFrame:
@@ -26,9 +33,9 @@ def summarise(draws: Mapping[str, Floats]) -> pd.DataFrame:
                 "sd": flat.std(axis=1, ddof=1),
                 "lower": lower,
                 "upper": upper,
-                "ess_bulk": mixing.bulk_ess(stacked),
-                "ess_tail": mixing.tail_ess(stacked),
-                "r_hat": mixing.r_hat(stacked),
+                "ess_bulk": arviz().ess(stacked, method="bulk"),
+                "ess_tail": arviz().ess(stacked, method="tail", prob=(0.05, 0.95)),
+                "r_hat": arviz().rhat(stacked),
             }
         )
 
@@ -49,3 +56,10 @@ def problems(table: pd.DataFrame, min_ess: int) -> list[str]:
         for what, rows in failed.items()
         if rows.any()
     ]
+
+
+def smooth_weights(log_weights: Floats) -> tuple[Floats, Floats]:
+    """Pareto-smoothed, normalised log weights along the last axis, and the Pareto k of each set."""
+    with np.errstate(all="ignore"):
+        # ArviZ expects log-likelihoods, whose negatives are the weights.
+        return arviz().psislw(-log_weights)

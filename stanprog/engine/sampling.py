@@ -14,10 +14,9 @@ from stanprog.core.arrays import Floats
 from stanprog.core.options import SamplingOptions
 from stanprog.engine import cmdstan, diagnostics
 from stanprog.engine.context import progress
-from stanprog.engine.fanout import by_rows
+from stanprog.engine.fanout import by_rows, in_background
 from stanprog.engine.mode import Mode, find_mode
 from stanprog.engine.nuts import nuts_posterior
-from stanprog.engine.pareto import smooth_weights
 from stanprog.engine.posterior import Posterior, resumable
 from stanprog.engine.proposal import Proposal, efficiency
 from stanprog.engine.target import Report, Target
@@ -68,9 +67,11 @@ def sample(
         elif not mode.shortfall < 2:
             # Proposals around a false peak could pass their checks without finding the true one.
             reason = "the posterior's mode was not found"
-        elif found := _Independence(target, report, options).posterior(mode, at_least):
-            return found
         else:
+            with in_background(diagnostics.arviz):  # Imported while Stan works.
+                found = _Independence(target, report, options).posterior(mode, at_least)
+            if found:
+                return found
             reason = "the posterior is too far from normal, as with few patients per covariate"
     return nuts_posterior(target, report, options, mode, label, reason)
 
@@ -167,4 +168,4 @@ def _even(log_weights: Floats) -> bool:
 
 
 def _pareto_k(log_weights: Floats) -> float:
-    return float(smooth_weights(np.maximum(log_weights - log_weights.max(), -700))[1])
+    return float(diagnostics.smooth_weights(np.maximum(log_weights - log_weights.max(), -700))[1])

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from stanprog.core.arrays import Floats
-from stanprog.engine.pareto import smooth_weights
+from stanprog.engine.diagnostics import smooth_weights
 from stanprog.mixed.averages import by_patient
 from stanprog.mixed.design import Matrices
 from stanprog.mixed.kernel.censored import NODES, WEIGHTS

@@ -5,7 +5,6 @@ import pytest
 import stanprog
 from stanprog.engine import cmdstan, diagnostics, sampling
 from stanprog.engine.mode import find_mode
-from stanprog.engine.pareto import smooth_weights
 from stanprog.mixed.options import PRIORS, ModelOptions
 from stanprog.mixed.prepare import prepare
 from stanprog.mixed.program import Program
@@ -108,5 +107,5 @@ def test_a_scale_stranded_near_zero_is_not_taken_for_the_peak(monkeypatch, use_p
 
 def test_smoothing_keeps_the_weights_order_and_finds_their_tail():
     log_weights = np.log(np.random.default_rng(0).pareto(1 / 0.8, 20_000) + 1)
-    smoothed, k = smooth_weights(log_weights)
+    smoothed, k = diagnostics.smooth_weights(log_weights)
     assert np.corrcoef(smoothed, log_weights)[0, 1] > 0.99 and k == pytest.approx(0.8, abs=0.2)
