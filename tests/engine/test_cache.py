@@ -91,6 +91,7 @@ def test_pruning_goes_by_last_use_and_spares_other_files(cohort, tmp_path):
     assert states.map(list).to_dict() == {
         "rates": ["sound"],
         "eyes": ["sound"],
+        "shares": ["sound"],
         "step": ["removed"],
     }
     assert hit(cohort) and (tmp_path / "cache" / "notes.zip").exists()
