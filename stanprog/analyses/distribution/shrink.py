@@ -42,7 +42,7 @@ def shrink_rates(data: Source, **options: Any) -> Result:
         cohort = Cohort.of(visits, visits.numbers(chosen.outcome), [], [])
         summary = partial(_summary, judgement, chosen.rapid)
         population = _population(cohort, chosen)
-        found = population.summarise(cohort, [summary], "Scoring the eyes")
+        found = population.summarise(cohort, [summary], "Estimating the rates")
     eyes = eye_table(visits.eyes, population, cohort, found, judgement).assign(
         p_rapid=found["p_rapid"]
     )

@@ -118,7 +118,7 @@ def score(
     def compute() -> dict[str, Floats]:
         every, step = batches(series), BATCHES_PER_TASK
         tasks = [every[i : i + step] for i in range(0, len(every), step)]
-        done = list(chain(*spread(scorer.batches, tasks, "Scoring the eyes", "processes")))
+        done = list(chain(*spread(scorer.batches, tasks, "Estimating the rates", "processes")))
         order = np.argsort(np.concatenate([part.pop("eyes") for part in done]))
         return {name: np.concatenate([part[name] for part in done])[order] for name in done[0]}
 
