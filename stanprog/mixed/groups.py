@@ -37,17 +37,17 @@ class Means:
         return Population(self.found.variant, self.found.wide or self.found.few)
 
     def of_eyes(self, values: Floats, by_draw: Floats, members: Any = slice(None)) -> Average:
-        patient = self.cohort.patient[members]
-        log_likelihood = self.assessed["patient_log_likelihood"]
-        return Average.of(
-            values[members], by_draw[:, members].mean(axis=1, dtype=float), patient, log_likelihood
-        )
+        return self._average(values, by_draw[:, members].mean(axis=1, dtype=float), members)
+
+    def _average(self, values: Floats, mean_by_draw: Floats, members: Any) -> Average:
+        patient, log_likelihood = self.cohort.patient, self.assessed["patient_log_likelihood"]
+        return Average.of(values[members], mean_by_draw, patient[members], log_likelihood)
 
     def of_population(self, by_draw: Floats) -> Average:
         """A function of the parameters alone, with a value per draw."""
         if self.found.variant.family == "gaussian" and not self.found.variant.varying:
             return Average.of_draws(by_draw, self.cohort.patient[-1] + 1)
-        return self.of_eyes(by_draw.mean(keepdims=True), by_draw[:, None], slice(1))
+        return self._average(by_draw.mean(keepdims=True), by_draw, slice(1))
 
     def standardised(
         self, effect: int, design: Floats, members: Any, name: str | None = None
@@ -58,22 +58,25 @@ class Means:
         own parts that do not average to zero, which is how a mean differs from a typical value. A
         Gaussian model with constant noise has no such gap, and gives what emmeans gives.
         """
-        variant, assessed, own_design = self.found.variant, self.assessed, self.cohort.eye_design
-        predicted = self.population.expected(design)[effect]
-        values, by_draw = assessed["effects"][effect], assessed["effects_by_draw"][effect]
+        variant, assessed = self.found.variant, self.assessed
+        own = self.of_eyes(
+            assessed["effects"][effect], assessed["effects_by_draw"][effect], members
+        )
         if variant.family == "gaussian" and not variant.varying:
-            mean = self.of_population(predicted.mean(axis=1))
+            usual = self.population.expected(design.mean(axis=0, keepdims=True))
+            mean = self.of_population(usual[effect, :, 0])
         else:
-            own = values - self.found.population.expected(own_design)[effect].mean(axis=0)
-            own_by_draw = by_draw - self.population.expected(own_design)[effect]
-            mean = self.of_eyes(predicted.mean(axis=0), predicted) + self.of_eyes(
-                own, own_by_draw, members
-            )
+            explained = self._predicted(effect, self.cohort.eye_design, members)
+            mean = self._predicted(effect, design, slice(None)) + own - explained
         if name is None:
             return mean
-        return mean + self.of_eyes(
-            assessed[name] - values, assessed[f"{name}_by_draw"] - by_draw, members
-        )
+        return mean + self.of_eyes(assessed[name], assessed[f"{name}_by_draw"], members) - own
+
+    def _predicted(self, effect: int, design: Floats, members: Any) -> Average:
+        """The `members`' mean of what their rows of `design` predict."""
+        weights = self.found.population.eye_coefficients()[effect].mean(axis=0)
+        by_draw = self.population.expected(design[members].mean(axis=0, keepdims=True))[effect]
+        return self._average(weights[0] + design @ weights[1:], by_draw[:, 0], members)
 
     def group_rates(self, grouping: Grouping) -> list[Average]:
         return [

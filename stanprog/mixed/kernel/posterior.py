@@ -102,13 +102,18 @@ class Population:
     def same_day_share(self) -> Floats:
         return self.draws.get("same_day_share", np.zeros(len(self)))
 
-    def expected(self, eye_design: Floats) -> Floats:
-        """The effects that the covariates predict, as (effects, draws, eyes)."""
+    def eye_coefficients(self) -> Floats:
+        """Each effect's constant and its covariates' coefficients, as (effects, draws, columns)."""
         design = self.variant.design
         draws = design.through_baseline(self.draws, 1)
-        weights = np.zeros((len(design.effects), len(self), 1 + eye_design.shape[1]))
+        weights = np.zeros((len(design.effects), len(self), 1 + len(design.eye_columns)))
         for term in design.eye_terms:
             weights[term.effect, :, term.column] = draws[term.name]
+        return weights
+
+    def expected(self, eye_design: Floats) -> Floats:
+        """The effects that the covariates predict, as (effects, draws, eyes)."""
+        weights = self.eye_coefficients()
         return weights[..., :1] + weights[..., 1:] @ eye_design.T
 
     def fixed_effects(self) -> Floats:
