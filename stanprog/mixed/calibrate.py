@@ -9,11 +9,11 @@ import dataclasses
 import numpy as np
 from scipy import special
 
-from stanprog.core.arrays import Flags, Floats, Ints
+from stanprog.core.arrays import Floats, Ints
 from stanprog.mixed.calibration import MEDIAN, QUANTILES, Calibration, Situation, interpolating
 from stanprog.mixed.forecast import Forecaster
 from stanprog.mixed.kernel.posterior import Population
-from stanprog.visits.cohort import Cohort
+from stanprog.visits.cohort import Cohort, evenly
 
 HISTORIES = (2, 3, 5, 8)
 MOST_PATIENTS = 1500
@@ -29,7 +29,7 @@ FALSE_ALARMS = 0.02
 
 
 def calibrate(population: Population, cohort: Cohort) -> Calibration:
-    cohort = cohort.only_eyes(_evenly(cohort.patient.max() + 1, MOST_PATIENTS)[cohort.patient])
+    cohort = cohort.only_eyes(cohort.sample(MOST_PATIENTS))
     patients = len(np.unique(cohort.patient[cohort.visits > min(HISTORIES)]))
     if patients < LEAST_PATIENTS:
         return Calibration()
@@ -76,13 +76,6 @@ def calibrate(population: Population, cohort: Cohort) -> Calibration:
     )
 
 
-def _evenly(count: int, most: int) -> Flags:
-    """Flags for at most `most` of `count` items, spread evenly."""
-    flags = np.zeros(count, bool)
-    flags[np.linspace(0, count - 1, min(count, most)).round().astype(int)] = True
-    return flags
-
-
 def _rounded_quantiles(values: Floats, shares: Floats | list[float]) -> Floats:
     """Rounded to about a tenth of the values' SD, so that none is a patient's own."""
     step = 10.0 ** np.round(np.log10(values.std() / 10 + 1e-300))
@@ -96,7 +89,7 @@ def _later_visits(population: Population, cohort: Cohort) -> tuple[Floats, Situa
         followed = np.isin(cohort.patient, cohort.patient[cohort.visits > visits])
         some = cohort.only_eyes(followed)
         history, future = (some.only_visits(f) for f in (some.order < visits, some.order >= visits))
-        future = future.only_visits(_evenly(len(future.eye), MOST_FORECASTS))
+        future = future.only_visits(evenly(len(future.eye), MOST_FORECASTS))
         found = population.summarise(history, [Forecaster(population, history, future).uncorrected])
         patient = cohort.patient[followed][future.eye]
         parts.append([found["quantiles"], found["situation"], future.outcome, patient])

@@ -17,7 +17,7 @@ DEFAULT_CURVE = 8
 # A bend counts if it is this sure, and this large beside the noise's SD.
 BEND_P, BEND_SIZE = 1e-4, 0.3
 # Evenly spaced patients stand for a registry. So many find a bend of that size every time.
-LEAST_PATIENTS, MOST_PATIENTS = 30, 10_000
+LEAST_PATIENTS, MOST_PATIENTS = 30, 20_000
 
 
 def piled_up(values: Floats) -> dict[str, float]:
@@ -44,8 +44,7 @@ def plain_curve(cohort: Cohort, variant: Variant) -> int:
     The regression is within eyes, so who stays in the cohort cannot bend it. Its test is by
     patient.
     """
-    if (stride := cohort.patient.max(initial=0) // MOST_PATIENTS) > 1:
-        cohort = cohort.only_eyes(cohort.patient % stride == 0)
+    cohort = cohort.only_eyes(cohort.sample(MOST_PATIENTS))
     # A limit bends an eye's series without bending its course.
     cohort = cohort.only_eyes(cohort.total(np.abs(variant.censored(cohort.outcome))) == 0)
     design = variant.design

@@ -31,6 +31,11 @@ from stanprog.visits.flow import flow_table
 HEADLINE_EFFECTS = 6
 
 
+def first_few(effects: list[str]) -> str:
+    more = len(effects) - HEADLINE_EFFECTS
+    return "; ".join(effects[:HEADLINE_EFFECTS]) + f"; and {more} more" * (more > 0)
+
+
 @dataclasses.dataclass
 class Answers:
     """The parts of a result. `sentences` go on the headline."""
@@ -80,10 +85,8 @@ class Answers:
             for row in rows.itertuples()
         ]
         if each:
-            more = f"; and {len(each) - HEADLINE_EFFECTS} more" * (len(each) > HEADLINE_EFFECTS)
             self.sentences.append(
-                f"Effects on the rate, in {unit} with 95% intervals: "
-                f"{'; '.join(each[:HEADLINE_EFFECTS])}{more}."
+                f"Effects on the rate, in {unit} with 95% intervals: {first_few(each)}."
             )
 
     def add_curve(self, curve: pd.DataFrame, outcome: str, unit: str) -> None:

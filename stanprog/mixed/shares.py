@@ -22,7 +22,7 @@ from stanprog.mixed.kernel.mixture import Scalar
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.visits.cohort import Cohort
 
-# A larger cohort's shares rest on a random sample of this many patients.
+# A larger cohort's shares rest on a sample of this many patients.
 MOST_PATIENTS = 25_000
 # Rates fall in bins with these limits, on the scale u = asinh((rate - centre) / unit).
 LIMITS = np.linspace(-3.6, 3.6, 25)
@@ -36,8 +36,7 @@ def rate_shares(population: Population, cohort: Cohort, judgement: Judgement) ->
     """A row for each category, the worst first: the share, and its 95% limits."""
 
     def compute() -> Bundle:
-        rank = np.random.default_rng(0).permutation(cohort.patient[-1] + 1)
-        sample = cohort.only_eyes(rank[cohort.patient] < MOST_PATIENTS)
+        sample = cohort.only_eyes(cohort.sample(MOST_PATIENTS))
         return {"shares": _shares(population.middle(), sample, judgement.edges)}
 
     rising = cached("shares", [cohort, population, judgement.edges], compute)[0]["shares"]

@@ -141,10 +141,21 @@ class Cohort:
             event=None if self.event is None else self.event[which],
         )
 
+    def sample(self, patients: int) -> Flags:
+        """The eyes of at most this many patients, spread evenly."""
+        return evenly(self.patient.max(initial=0) + 1, patients)[self.patient]
+
     def total(self, per_visit: Floats) -> Floats:
         """Sums within each eye, along the first axis."""
         if per_visit.ndim == 1:
             return np.bincount(self.eye, per_visit, self.eyes).astype(float, copy=False)
-        flat = per_visit.reshape(len(self.eye), int(np.prod(per_visit.shape[1:])))
-        sums = [np.bincount(self.eye, column, self.eyes) for column in flat.T]
-        return np.stack(sums, axis=-1).reshape(self.eyes, *per_visit.shape[1:]).astype(float)
+        sums, seen = np.zeros((self.eyes, *per_visit.shape[1:])), self.visits > 0
+        sums[seen] = np.add.reduceat(per_visit, self.starts[seen], dtype=float)
+        return sums
+
+
+def evenly(count: int, most: int) -> Flags:
+    """Flags for at most `most` of `count` items, spread evenly."""
+    flags = np.zeros(count, bool)
+    flags[np.linspace(0, count - 1, min(count, most)).round().astype(int)] = True
+    return flags

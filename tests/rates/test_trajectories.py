@@ -154,7 +154,7 @@ def test_a_plain_bend_gets_a_curve_by_default_and_a_line_does_not(fields):
 
 
 def test_a_part_of_a_registry_finds_its_bend(fields, monkeypatch):
-    monkeypatch.setattr(defaults, "MOST_PATIENTS", 60)
+    monkeypatch.setattr(defaults, "MOST_PATIENTS", 120)
     options, bent = RatesOptions.given(ML), fields.eval("md = md + 4 * (1 - exp(-years))")
     assert [prepare(data, options).beyond.curve for data in (fields, bent)] == [1, 8]
 

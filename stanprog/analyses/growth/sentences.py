@@ -14,7 +14,7 @@ from stanprog.core.digits import interval, told_apart
 from stanprog.core.errors import counted, listing
 from stanprog.core.options import flag
 from stanprog.mixed.prepare import Prepared
-from stanprog.mixed.questions import HEADLINE_EFFECTS
+from stanprog.mixed.questions import first_few
 from stanprog.visits.ages import OLDEST
 
 # An AIC this much lower is strong evidence for the other model.
@@ -58,7 +58,7 @@ def effects(risk_factors: pd.DataFrame) -> list[str]:
         for row in risk_factors[1:].itertuples()
     ]
     return [
-        f"Effects on the rate, in mm per year of √area with 95% intervals: {_first_few(each)}.",
+        f"Effects on the rate, in mm per year of √area with 95% intervals: {first_few(each)}.",
         *in_per_cent(risk_factors),
     ]
 
@@ -76,13 +76,8 @@ def in_per_cent(risk_factors: pd.DataFrame, prepared: Prepared | None = None) ->
         for name in names
     ]
     return [
-        f"In per cent of the rate at the covariates' reference values: {_first_few(each)}."
+        f"In per cent of the rate at the covariates' reference values: {first_few(each)}."
     ] * bool(each)
-
-
-def _first_few(each: list[str]) -> str:
-    more = len(each) - HEADLINE_EFFECTS
-    return "; ".join(each[:HEADLINE_EFFECTS]) + f"; and {more} more" * (more > 0)
 
 
 def notes(

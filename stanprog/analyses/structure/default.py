@@ -109,9 +109,7 @@ def _predict_span(
     """One fit, to every eye's tests before its first predicted field, serves all the `lengths`."""
     training = series.before(_next_years(series.fields, lengths[0]))
     limits = plan.valid_range or measured_range(training.fields.outcome)
-    patients = series.fields.patient.max() + 1
-    chosen = np.linspace(0, patients - 1, min(patients, MOST_PATIENTS)).round()
-    training = training.only_eyes(np.isin(series.fields.patient, chosen))
+    training = training.only_eyes(series.fields.sample(MOST_PATIENTS))
     if not (variant := default_variant(training.fields)):
         return None
     model = fit_averaged(training, variant, plan.fitting.approximate)

@@ -47,7 +47,7 @@ def eye_lines(cohort: Cohort, parameters: Parameters) -> LinePosterior:
 def patient_log_likelihoods(cohort: Cohort, parameters: Parameters) -> Floats:
     """Of the areas, as (patients, draws)."""
     constant = np.log(np.sqrt(2 * np.pi) * parameters["noise_scale"])
-    by_eye = _sums(cohort, (parameters["lambda"] - 1) * np.log(cohort.outcome)[:, None] - constant)
+    by_eye = cohort.total((parameters["lambda"] - 1) * np.log(cohort.outcome)[:, None] - constant)
     log_densities = np.empty((cohort.patient[-1] + 1, len(parameters)))
     for eyes, found in _integrated(cohort, parameters):
         deviance = found.log_determinant + found.forms[0][0]
@@ -62,11 +62,11 @@ def _integrated(cohort: Cohort, parameters: Parameters) -> Iterator[tuple[Ints, 
     times = cohort.years[:, None] ** np.arange(3)
     residuals = boxcox.transform(cohort.outcome[:, None], parameters["lambda"])
     residuals = (residuals - level[cohort.eye] - rate[cohort.eye] * times[:, [1]]) / noise
-    count, total, squares = _sums(cohort, times).T
+    count, total, squares = cohort.total(times).T
     zz = np.array([[count, total], [total, squares]])[:effects, :effects, :, None]
     zz = zz * (relative / noise) ** 2
-    zr = np.array([_sums(cohort, residuals * times[:, [k]]) for k in range(effects)])
-    zr, rr = zr * relative / noise, _sums(cohort, residuals**2)
+    zr = np.array([cohort.total(residuals * times[:, [k]]) for k in range(effects)])
+    zr, rr = zr * relative / noise, cohort.total(residuals**2)
     eye, patient = (
         parameters.factor(name)[:effects, :effects].transpose(2, 0, 1) for name in LEVELS
     )
@@ -87,13 +87,6 @@ def _integrated(cohort: Cohort, parameters: Parameters) -> Iterator[tuple[Ints, 
             *([0.0] * (size - i) for i in range(size)),
         ]
         yield eyes, Clusters(matrix, size, count[eyes].sum(axis=0), np.zeros(0)).given(1.0)
-
-
-def _sums(cohort: Cohort, per_visit: Floats) -> Floats:
-    """Within each eye. Unlike `Cohort.total`, it is quick for hundreds of columns."""
-    sums, seen = np.zeros((cohort.eyes, per_visit.shape[1])), cohort.visits > 0
-    sums[seen] = np.add.reduceat(per_visit, cohort.starts[seen])
-    return sums
 
 
 def fitted_lines(cohorts: Sequence[Cohort], points: Parameters) -> Floats:
