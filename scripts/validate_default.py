@@ -90,7 +90,8 @@ def one_cohort(name, number, truth):
     covered = pd.Series(slopes).between(fit.eyes["slope_lower"], fit.eyes["slope_upper"]).mean()
     rows = {"eyes": (np.nan, covered), "converged": (np.nan, fit.converged)}
     for quantity, value in truth.items():
-        middle, lower, upper = found[quantity]
+        # A cohort that gets a curve by chance has no first-visit term, and counts as missed.
+        middle, lower, upper = found.get(quantity, [0, np.nan, np.nan])
         rows[quantity] = middle, lower <= value <= upper
     return pd.DataFrame(rows, ["estimate", "covered"], dtype=float).T
 

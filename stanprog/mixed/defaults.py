@@ -69,4 +69,7 @@ def plain_curve(cohort: Cohort, variant: Variant) -> int:
     line = np.column_stack([np.ones(usual.sum()), cohort.years[usual]])
     curve = bends[usual] @ heights
     large = np.ptp(curve - line @ np.linalg.lstsq(line, curve)[0]) > BEND_SIZE * lines.pooled_noise
-    return degrees if large and special.chdtrc(degrees - 1, wald) < BEND_P else 1
+    # Hotelling's F allows for the error of the sandwich, which is large among few patients.
+    tested, spare = degrees - 1, len(np.unique(cohort.patient[cohort.visits > 3])) - degrees + 1
+    p = special.fdtrc(tested, spare, wald * spare / (tested * (spare + tested - 1)))
+    return degrees if large and p < BEND_P else 1

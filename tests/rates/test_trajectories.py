@@ -11,6 +11,8 @@ import stanprog
 from stanprog.analyses.rates.options import RatesOptions
 from stanprog.mixed import defaults
 from stanprog.mixed.prepare import prepare
+from stanprog.mixed.variant import Variant
+from stanprog.visits.cohort import Cohort
 
 LME4 = {"family": "gaussian", "noise": "constant", "method": "ml"}
 ML = {"outcome": "md", "method": "ml"}
@@ -151,6 +153,18 @@ def test_a_plain_bend_gets_a_curve_by_default_and_a_line_does_not(fields):
     assert "curve" in fit.tables and "per year" not in fit.summary["headline"]
     assert "curve" not in stanprog.fit_rates(bent, curve=1, **RATES_ONLY).tables
     assert "plainly" in " ".join(stanprog.fit_rates(bent, outcome="md", **LME4).summary["notes"])
+
+
+def test_small_straight_cohorts_seldom_get_a_curve():
+    """Judged by χ², as in a large cohort, one in twenty of these would."""
+    rng, eye, curves = np.random.default_rng(0), np.repeat(np.arange(32), 7), 0
+    for _ in range(400):
+        years = rng.uniform(0.4, 1.6, (32, 7)).cumsum(axis=1)
+        noise = rng.lognormal(0, 0.4, (32, 1)) * rng.normal(size=years.shape)
+        visits = eye, (years - years[:, :1]).ravel(), noise.ravel(), np.empty((len(eye), 0))
+        cohort = Cohort(*visits, np.arange(32), np.empty((32, 0)))
+        curves += defaults.plain_curve(cohort, Variant("gaussian", True, True)) > 1
+    assert curves <= 3
 
 
 def test_a_part_of_a_registry_finds_its_bend(fields, monkeypatch):
