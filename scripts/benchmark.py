@@ -1,4 +1,4 @@
-"""Time every command and its Python function at three sizes, beside its peer, with peak memory.
+"""Time every command and its Python function by cohort size, beside its peer, with peak memory.
 
 Usage: python scripts/benchmark.py [CASE ...] [--sizes N ...] [--seed N] [--work DIR] [--no-peers]
 [--once]
@@ -14,7 +14,7 @@ import time
 from pathlib import Path
 
 import statsmodels.formula.api as smf
-from benchmark_cases import CASES, COHORTS, SIZES, STUDY
+from benchmark_cases import CASES, COHORTS, REGISTRY, SIZES, STUDY
 from measure import print_table, stanprog_cost
 
 import stanprog
@@ -67,7 +67,7 @@ def yardstick(seed):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"any of {', '.join(CASES)}")
-    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, choices=SIZES)
+    parser.add_argument("--sizes", nargs="+", type=int, default=SIZES, choices=[*SIZES, REGISTRY])
     parser.add_argument("--seed", type=int, default=1, help="of the simulated cohorts")
     parser.add_argument("--work", type=Path, default=Path("stanprog-benchmark"))
     parser.add_argument("--peers", action=argparse.BooleanOptionalAction, default=True)

@@ -13,7 +13,7 @@ import stanprog
 from stanprog.mixed.simulate import RNFL, RNFL_PAPER, simulate_cohort
 
 SIZES = (100, 5766, 57_660)
-MIDDLE = SIZES[1:2]
+MIDDLE, REGISTRY = SIZES[1:2], 1_000_000
 
 
 def unbalanced(eyes, seed):
@@ -47,7 +47,7 @@ COHORTS = {
     "unbalanced": unbalanced,
     **{
         kind: partial(stanprog.simulate, kind)
-        for kind in ("rnfl", "field", "atrophy", "paired", "conversion")
+        for kind in ("rnfl", "field", "atrophy", "paired", "conversion", "pointwise")
     },
 }
 STUDY = '[[analysis]]\nname = "rnfl"\ncommand = "rates"\ndata = "{data}"\noutcome = "rnfl"\n'
@@ -93,6 +93,7 @@ CASES = {
     "rates-three": Case(RATES + THREE, "paper", sizes=MIDDLE),
     "rates-cached": Case(RATES + THREE, "paper", sizes=MIDDLE, before=RATES + THREE),
     "rates": Case(RATES, "rnfl", lme4(f"years + {NESTED}")),
+    "rates-registry": Case(RATES, "rnfl", sizes=(REGISTRY,)),
     "rates-neither": Case(RATES, "paper", sizes=MIDDLE),
     "rates-covariates": Case(
         RATES + COVARIATES,
@@ -138,6 +139,7 @@ CASES = {
         "paired",
         ("MCMCpack, mcr", peers.mcmcpack),
     ),
+    "fields": Case("fields {data} --field-points l", "pointwise", sizes=SIZES[:2]),
     "risk": Case(
         f"risk {{data}} --event ga --predictors {SIMULATED['predictors'].replace(' ', '')}",
         "conversion",

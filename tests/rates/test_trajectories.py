@@ -156,7 +156,7 @@ def test_a_plain_bend_gets_a_curve_by_default_and_a_line_does_not(fields):
 
 
 def test_small_straight_cohorts_seldom_get_a_curve():
-    """Judged by χ², as in a large cohort, one in twenty of these would."""
+    """Judged by χ², as in a large cohort, seven of these would."""
     rng, eye, curves = np.random.default_rng(0), np.repeat(np.arange(32), 7), 0
     for _ in range(400):
         years = rng.uniform(0.4, 1.6, (32, 7)).cumsum(axis=1)
