@@ -17,7 +17,9 @@ from stanprog.engine.target import Report, Target
 BOUNDED_STEP, FREE_STEP = 0.001, 1e-6
 # A flat direction, such as a correlation whose variance is zero, gets this SD when unbounded.
 WIDEST = 3.0
-RESTARTS = 3
+RESTARTS = 8
+# A restart takes the best of these multiples of Newton's step, on the unbounded scale.
+NEWTON_LENGTHS, LONGEST_STEP = (0.01, 0.1, 0.25, 0.5, 1, 2), 1.5
 
 
 @dataclasses.dataclass(frozen=True)
@@ -71,9 +73,14 @@ def find_mode(target: Target, *, use_prior: bool, tolerance: float) -> Mode:
     for _ in range(RESTARTS):
         if mode.shortfall < tolerance:
             break
-        # L-BFGS stalls when the parameters' scales differ widely. A short Newton step does not.
-        step = mode.covariance @ mode.gradient / max(mode.shortfall / 10, 1) ** 0.5
-        mode = climb(target.constrain(target.unconstrain(mode.point) + step)[0])
+        # L-BFGS stalls when the parameters' scales differ widely. Newton's direction does not.
+        steps = np.outer(NEWTON_LENGTHS, mode.covariance @ mode.gradient)
+        steps = np.clip(steps, -LONGEST_STEP, LONGEST_STEP)
+        points = target.constrain(target.unconstrain(mode.point) + steps)[0]
+        heights = by_rows(partial(cmdstan.gradients, target, use_prior), points, 3)[:, 0]
+        if not (heights > mode.height).any():
+            break
+        mode = climb(points[np.nanargmax(heights)])
     return mode
 
 

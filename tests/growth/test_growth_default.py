@@ -259,3 +259,11 @@ def test_a_study_file_of_the_first_format_means_the_papers_model(tmp_path):
     (tmp_path / "study.toml").write_text("\n".join(lines))
     study = stanprog.run_study(tmp_path / "study.toml", out=tmp_path / "out", jobs=1)
     assert study["a"].summary["model"] == "paper"
+
+
+@pytest.mark.long
+def test_a_registry_whose_rates_do_not_vary_needs_no_nuts():
+    """L-BFGS alone stops short of its mode, at which two SDs are nearly 0."""
+    cohort = stanprog.simulate("atrophy", 57_660, 101)
+    fit = stanprog.fit_growth(cohort, age="age", covariates="hypercholesterolemia + hypertension")
+    assert fit.converged and "subsample" in str(fit) and "NUTS" not in str(fit)
