@@ -35,6 +35,8 @@ def predictions(tree, codes):
 @pytest.mark.parametrize("seed", range(8))
 @pytest.mark.parametrize("complexity", [0, 0.004, 0.02])
 def test_merged_pairs_give_the_pruned_classification_tree_of_the_pairs(seed, complexity):
+    # With missing values, an earlier scikit-learn's own tree varies from run to run.
+    pytest.importorskip("sklearn", minversion="1.8")
     codes, sample = random_sample(seed)
     (tree,) = grow(sample, sample.totals(np.ones(len(codes))), UNCUT)
     gini = 2 * sample.event.var()
