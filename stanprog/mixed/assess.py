@@ -35,7 +35,7 @@ def assess(found: Estimate, cohort: Cohort, judgement: Judgement) -> Bundle:
         own: list[Summariser] = [partial(summarise_eyes, judgement)]
         by_draw: list[Summariser] = [partial(_by_draw, judgement), log_likelihoods]
         if found.draws:
-            own += [*by_draw, partial(waic_terms, cohort, variant.design.matrices(cohort), variant)]
+            own += [*by_draw, partial(waic_terms, cohort, variant)]
         eyes: Bundle = population.summarise(cohort, own, "Estimating the rates", sites)
         if not found.draws:
             eyes |= Population(variant, found.wide).summarise(cohort, by_draw, sites=sites)

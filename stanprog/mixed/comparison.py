@@ -8,7 +8,6 @@ from scipy import special
 from stanprog.core.arrays import Floats
 from stanprog.engine.diagnostics import smooth_weights
 from stanprog.mixed.averages import by_patient
-from stanprog.mixed.design import Matrices
 from stanprog.mixed.kernel.censored import NODES, WEIGHTS
 from stanprog.mixed.kernel.posterior import Chunk, Population, Summary
 from stanprog.mixed.program import Program
@@ -21,8 +20,8 @@ INFLUENTIAL = 0.5
 PSIS_DRAWS = 480
 
 
-def waic_terms(cohort: Cohort, matrices: Matrices, variant: Variant, chunk: Chunk) -> Summary:
-    """Per visit, log E[p] - Var[log p], in closed form over the eye's line and noise weight.
+def waic_terms(cohort: Cohort, variant: Variant, chunk: Chunk) -> Summary:
+    """Each eye's sum over visits of log E[p] - Var[log p], over its line and noise weight.
 
     Within a component the weight is Gamma(m, rate m), with m = df / 2. With d the
     squared residual and s the line's variance, both over the noise variance,
@@ -30,8 +29,8 @@ def waic_terms(cohort: Cohort, matrices: Matrices, variant: Variant, chunk: Chun
     noise scale's own uncertainty adds its first-order term, taking s as unchanged by it.
     """
     rows, owner = chunk.rows(cohort.eye)
-    own, outcome = chunk.own, cohort.outcome[rows]
-    trend = chunk.expected(owner, matrices.random[rows].T, matrices.fixed[rows])
+    own, (outcome, random, fixed, _) = chunk.own, variant.design.matrices(cohort.only_visits(rows))
+    trend = chunk.expected(owner, random.T, fixed)
     noise, m = own.noise_variance[:, owner], trend.df / 2
     d, s = (outcome - trend.centre) ** 2 / noise, trend.squared_scale / noise
     mean = (special.digamma(m) - np.log(m) - np.log(noise) - d - s) / 2
@@ -48,7 +47,7 @@ def waic_terms(cohort: Cohort, matrices: Matrices, variant: Variant, chunk: Chun
         share = WEIGHTS * trend.weight
         spread = (share * (logs - (share * logs).sum(axis=(0, 1))) ** 2).sum(axis=(0, 1))
         term = np.where(side, special.logsumexp(logs, (0, 1), share) - spread, term)
-    return {"waic": (rows, term)}
+    return {"waic": (chunk.eyes, np.bincount(owner, term, len(chunk.eyes)))}
 
 
 def log_likelihoods(chunk: Chunk) -> Summary:
