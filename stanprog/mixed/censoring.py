@@ -24,7 +24,7 @@ def with_sites(program: Program, use_prior: bool) -> Program:
     cohort, variant = program.cohort, program.variant
     if not (side := variant.censored(cohort.outcome)).any():
         return program
-    target = program.target()
+    target = program.layout
 
     def at(point: Floats, sites: Sites | None) -> Program:
         population = Population(variant, program.report(target.named(point[None])))

@@ -62,8 +62,13 @@ class Program:
             self, cohort=self.cohort.only_eyes(eyes), sites=sites, whole=self
         )
 
+    @functools.cached_property
+    def layout(self) -> Target:
+        """The parameters with their first starts. Unlike `target`, it builds no data."""
+        return Target(SOURCE, {}, self._parameters)
+
     def named(self, points: Floats) -> dict[str, Floats]:
-        return Target(SOURCE, {}, self._parameters).named(points)
+        return self.layout.named(points)
 
     @functools.cached_property
     def scaling(self) -> tuple[Matrices, Matrices]:
@@ -281,7 +286,7 @@ class Program:
     def points(self, named: Mapping[str, Floats]) -> Floats:
         """Undo `report`. But for the shape's power, `_in_units` only shifts and scales."""
         named = self.variant.design.through_baseline(named, 1)
-        target = Target(SOURCE, {}, self._parameters)
+        target = self.layout
         start, steps = target.each("start"), 0.1 * np.eye(len(target.columns))
         images = self._in_units(target.named(np.vstack([start, start + steps])))
         powers = {"shape": 1 / self.variant.distribution.shape_power}
