@@ -7,7 +7,7 @@ import pytest
 import xarray
 
 import stanprog
-from stanprog.core.bundle import pack, unpack
+from stanprog.core.bundle import as_bytes, unpack, write_bundle
 
 
 @pytest.fixture
@@ -70,7 +70,7 @@ def test_a_release_and_its_study_file_still_reproduce(samples, tmp_path):
 def test_a_later_or_damaged_format_is_refused(monkeypatch):
     with monkeypatch.context() as later:
         later.setattr("stanprog.core.bundle.FORMAT_VERSION", 2)
-        packed = pack({})
+        packed = as_bytes(lambda file: write_bundle({}, file))
     with pytest.raises(stanprog.InputError, match="Upgrade"):
         unpack(packed, "fit.zip")
     with pytest.raises(stanprog.InputError, match="damaged"):

@@ -10,7 +10,6 @@ import os
 import uuid
 import zipfile
 from collections.abc import Callable, Mapping
-from functools import partial
 from pathlib import Path
 from typing import IO, Any, BinaryIO, TypeAlias
 
@@ -69,10 +68,6 @@ def _write_parquet(table: pd.DataFrame, file: IO[bytes]) -> None:
     arrow = Table.from_pandas(table, nthreads=1)
     coded = [field.name for field in arrow.schema if not types.is_floating(field.type)]
     parquet.write_table(arrow, file, use_dictionary=coded, write_statistics=False)
-
-
-def pack(bundle: Bundle) -> bytes:
-    return as_bytes(partial(write_bundle, bundle))
 
 
 def unpack(packed: bytes | Path, name: object) -> Bundle:
