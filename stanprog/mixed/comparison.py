@@ -62,6 +62,7 @@ def leave_patient_out(
     `pointwise` is each patient's log-likelihood at the population's representative draws.
     """
     cohort = program.cohort
+    # Summed draw by draw: `logsumexp` would make several copies, which a registry has no room for.
     least = pointwise.min(axis=0)
     elpd = least - np.log(sum(np.exp(least - draw) for draw in pointwise) / len(pointwise))
     pareto_k = np.full(len(elpd), np.nan)

@@ -105,6 +105,7 @@ class Fellow:
         terms += self.heights
         top = terms.max(axis=0)
         terms -= top
+        # The floor avoids slow underflow. Times the largest squared offset, it must be negligible.
         np.exp(np.maximum(terms, -65, out=terms), out=terms)
         total = terms.sum(axis=0).astype(float)
         terms *= self.offsets
